@@ -1,0 +1,169 @@
+//! Idempotency keys: what is a valid one, and how one is made.
+
+use core::fmt::{self, Write};
+
+/// An idempotency key: 1 to 255 visible ASCII characters or inner spaces, held inline.
+///
+/// One logical call has one key, the same on every attempt. Two deliberate calls need two keys.
+///
+/// ```
+/// use redrive::Key;
+///
+/// let invoice = 42;
+/// let key = Key::derive(format_args!("invoice:{invoice}"))?;
+/// assert_eq!(key, Key::new("invoice:42")?);
+/// assert_eq!(key.item(3)?.as_str(), "invoice:42#3");
+/// # Ok::<(), redrive::KeyError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    bytes: [u8; Key::MAX_LEN],
+    len: u8,
+}
+
+/// Why a key was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// It has no characters.
+    Empty,
+    /// It has more than [`Key::MAX_LEN`].
+    TooLong,
+    /// It holds a control or non-ASCII character, or starts or ends with a space.
+    Character {
+        /// The offending byte's offset.
+        at: u8,
+    },
+    /// The request carries two different keys.
+    Ambiguous,
+}
+
+impl Key {
+    /// The request header that carries a key.
+    pub const HEADER: &str = "idempotency-key";
+    /// The most characters that a key may have.
+    pub const MAX_LEN: usize = 255;
+
+    const BLANK: Self = Self { bytes: [0; Self::MAX_LEN], len: 0 };
+
+    /// The caller's own key.
+    ///
+    /// # Errors
+    /// If it is empty, too long, or holds a character that a header could change or lose.
+    pub fn new(text: impl AsRef<[u8]>) -> Result<Self, KeyError> {
+        let text = text.as_ref();
+        Self::check(text)?;
+        let mut key = Self::BLANK;
+        key.push(text)?;
+        Ok(key)
+    }
+
+    /// A key named after its cause, so that a second run of the same job reuses it.
+    ///
+    /// # Errors
+    /// As [`Key::new`].
+    pub fn derive(cause: impl fmt::Display) -> Result<Self, KeyError> {
+        struct Writer(Key);
+        impl Write for Writer {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                self.0.push(text.as_bytes()).map_err(|_| fmt::Error)
+            }
+        }
+        let mut writer = Writer(Self::BLANK);
+        write!(writer, "{cause}").map_err(|_| KeyError::TooLong)?;
+        Self::check(writer.0.as_bytes())?;
+        Ok(writer.0)
+    }
+
+    /// The key of message `index` in the batch that has this key.
+    ///
+    /// # Errors
+    /// If the suffix makes it too long.
+    pub fn item(&self, index: usize) -> Result<Self, KeyError> {
+        Self::derive(format_args!("{self}#{index}"))
+    }
+
+    /// A UUID v4 made of `entropy`.
+    ///
+    /// The bytes must come from the operating system or a hardware generator. Bytes from a clock,
+    /// a counter or a seeded generator come round again after a reboot or a `fork`, and the server
+    /// then answers a new write with an old one's response.
+    #[cfg(feature = "uuid")]
+    #[inline]
+    pub fn from_entropy(entropy: [u8; 16]) -> Self {
+        let mut key = Self::BLANK;
+        let uuid = uuid::Builder::from_random_bytes(entropy).into_uuid();
+        key.len = uuid.hyphenated().encode_lower(&mut key.bytes).len() as u8;
+        key
+    }
+
+    /// The key as a header value.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..usize::from(self.len)).unwrap_or_default()
+    }
+
+    /// The key as text.
+    pub fn as_str(&self) -> &str {
+        core::str::from_utf8(self.as_bytes()).unwrap_or_default()
+    }
+
+    pub(crate) fn check(text: &[u8]) -> Result<(), KeyError> {
+        let last = text.len().checked_sub(1).ok_or(KeyError::Empty)?;
+        if last >= Self::MAX_LEN {
+            return Err(KeyError::TooLong);
+        }
+        // No early exit, so that the usual, valid key is checked many bytes at a time.
+        let visible = text.iter().fold(true, |all, byte| all & byte.is_ascii_graphic());
+        let wrong = |&(at, &byte): &(usize, &u8)| {
+            !(byte.is_ascii_graphic() || (byte == b' ' && at != 0 && at != last))
+        };
+        match (!visible).then(|| text.iter().enumerate().find(wrong)).flatten() {
+            Some((at, _)) => Err(KeyError::Character { at: at as u8 }),
+            None => Ok(()),
+        }
+    }
+
+    fn push(&mut self, text: &[u8]) -> Result<(), KeyError> {
+        let free = self.bytes.get_mut(usize::from(self.len)..).unwrap_or_default();
+        free.get_mut(..text.len()).ok_or(KeyError::TooLong)?.copy_from_slice(text);
+        self.len += text.len() as u8;
+        Ok(())
+    }
+}
+
+impl core::str::FromStr for Key {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        Self::new(text)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Key").field(&self.as_str()).finish()
+    }
+}
+
+impl fmt::Display for KeyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty => f.write_str("the idempotency key is empty"),
+            Self::TooLong => f.write_str("the idempotency key is longer than 255 characters"),
+            Self::Character { at } => write!(
+                f,
+                "byte {at} of the idempotency key is neither visible ASCII nor an inner space"
+            ),
+            Self::Ambiguous => f.write_str("the request carries two different idempotency keys"),
+        }
+    }
+}
+
+impl core::error::Error for KeyError {}
