@@ -1,0 +1,40 @@
+//! How long to wait before a retry.
+
+/// Where in its ceiling a wait falls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Jitter {
+    /// From half the ceiling to all of it.
+    UpperHalf,
+    /// From zero to just under the ceiling.
+    Full,
+    /// Exactly the ceiling. Clients that fail together then come back together.
+    None,
+}
+
+/// A counter put through an integer hash, so that neighbouring seeds give unrelated draws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dice(pub(crate) u32);
+
+impl Dice {
+    /// A number from 0 to just under `bound`, or 0 if that is 0.
+    #[inline]
+    pub(crate) fn below(&mut self, bound: u32) -> u32 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9);
+        let mixed = (self.0 ^ (self.0 >> 16)).wrapping_mul(0x21f0_aaad);
+        let mixed = (mixed ^ (mixed >> 15)).wrapping_mul(0x735a_2d97);
+        ((u64::from(mixed) * u64::from(bound)) >> 32) as u32
+    }
+}
+
+impl Jitter {
+    #[inline]
+    pub(crate) fn draw(self, ceiling: u32, dice: &mut Dice) -> u32 {
+        let (least, choices) = match self {
+            Self::UpperHalf => (ceiling - ceiling / 2, ceiling / 2 + 1),
+            Self::Full => (0, ceiling),
+            Self::None => (ceiling, 0),
+        };
+        least + dice.below(choices)
+    }
+}

@@ -1,0 +1,27 @@
+//! The view of HTTP headers that the rules need.
+
+/// HTTP headers, however a transport keeps them. Names may be in any letter case and may repeat.
+///
+/// Slices and arrays of pairs have it, and so does `http::HeaderMap`.
+pub trait Headers {
+    /// Each header's name and value.
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])>;
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for [(N, V)] {
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.iter().map(|(name, value)| (name.as_ref(), value.as_ref()))
+    }
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN] {
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.as_slice().pairs()
+    }
+}
+
+/// Whether `text` is the lower-case `word` in any letter case.
+pub(crate) fn is(text: &[u8], word: &str) -> bool {
+    text.len() == word.len()
+        && text.iter().zip(word.as_bytes()).all(|(a, &b)| a.to_ascii_lowercase() == b)
+}

@@ -1,0 +1,162 @@
+//! What one attempt came to, in terms that fit any protocol.
+
+use core::time::Duration;
+
+use crate::hint::Hint;
+use crate::{Effect, Failure, Millis, Reason};
+
+/// What one attempt came to: whether another try is worthwhile, what effect this one may have
+/// had, and whether the server named a wait.
+///
+/// [`Policy::classify`](crate::Policy::classify) makes one from an HTTP response.
+///
+/// | the attempt | outcome |
+/// |---|---|
+/// | could not connect | `Outcome::transient(Effect::NotApplied)` |
+/// | timed out, or lost its connection | `Outcome::transient(Effect::Unknown)` |
+/// | succeeded, but its body broke | `Outcome::transient(Effect::Applied)` |
+/// | met a bad certificate | `Outcome::permanent(Effect::NotApplied)` |
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub(crate) verdict: Verdict,
+    pub(crate) effect: Effect,
+    pub(crate) hint: Hint,
+    /// A 429 or 503, whose hint speaks for the whole origin.
+    pub(crate) throttled: bool,
+}
+
+/// Whether another try is worthwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Success,
+    Retry,
+    /// Only if an earlier attempt may have reached the server, where it is still running.
+    RetryIfRunning,
+    /// Only with fresh credentials.
+    RetryIfRefreshed,
+    /// Never left this machine, so it is not counted as an attempt.
+    Blocked,
+    Stop(Reason),
+}
+
+/// What a user's own rule says about a response or an error.
+///
+/// It cannot say anything about the effect, so it cannot make an unsafe call repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Advice {
+    /// Another try is worthwhile.
+    Retry,
+    /// Another try is worthwhile after this wait, which counts as the server's hint.
+    RetryAfter(Duration),
+    /// Another try would fail the same way.
+    Stop,
+    /// The response is what the caller wanted, whatever its status.
+    Accept,
+}
+
+impl Outcome {
+    /// The work was done and the caller has its result.
+    pub const SUCCESS: Self = Self::new(Verdict::Success, Effect::Applied);
+    /// An error that nobody classified: worth another try, with an unknown effect.
+    pub const UNCLASSIFIED: Self = Self::transient(Effect::Unknown);
+    /// A local guard blocked the attempt before it was sent.
+    pub const REJECTED: Self = Self::new(Verdict::Blocked, Effect::NotApplied);
+
+    pub(crate) const fn new(verdict: Verdict, effect: Effect) -> Self {
+        Self { verdict, effect, hint: Hint::None, throttled: false }
+    }
+
+    /// A failure that may pass.
+    #[inline]
+    pub const fn transient(effect: Effect) -> Self {
+        Self::new(Verdict::Retry, effect)
+    }
+
+    /// A failure that would recur. That does not prove that nothing was sent.
+    #[inline]
+    pub const fn permanent(effect: Effect) -> Self {
+        Self::new(Verdict::Stop(Reason::NotRetryable), effect)
+    }
+
+    /// The caller cancelled the attempt, which had come as far as `effect`.
+    #[inline]
+    pub const fn cancelled(effect: Effect) -> Self {
+        Self::new(Verdict::Stop(Reason::Cancelled), effect)
+    }
+
+    /// Adds the wait that the server asked for.
+    #[must_use]
+    pub const fn with_hint(mut self, wait: Duration) -> Self {
+        self.hint = Hint::After(Millis::ceil(wait));
+        self
+    }
+
+    /// Raises the effect, where the transport cannot prove a lower one.
+    #[must_use]
+    pub fn at_least(mut self, effect: Effect) -> Self {
+        self.effect = self.effect.max(effect);
+        self
+    }
+
+    /// Applies a user's rule. It cannot overrule a cancellation, a rejection, a key conflict or a
+    /// nested call that gave up, and it leaves the effect alone.
+    #[must_use]
+    pub fn advised(mut self, advice: Advice) -> Self {
+        match self.verdict {
+            Verdict::Stop(Reason::NotRetryable) => {}
+            Verdict::Stop(_) | Verdict::Blocked => return self,
+            _ => {}
+        }
+        self.verdict = match advice {
+            Advice::Retry => Verdict::Retry,
+            Advice::RetryAfter(wait) => return self.with_hint(wait).advised(Advice::Retry),
+            Advice::Stop => Verdict::Stop(Reason::NotRetryable),
+            Advice::Accept => Verdict::Success,
+        };
+        self
+    }
+
+    /// Folds in a retrying call that ran inside this attempt and gave up, so that the two loops
+    /// do not multiply and the inner one's effect is not lost.
+    #[must_use]
+    pub fn around(self, inner: &Failure) -> Self {
+        let never_retried = inner.reason == Reason::NotRetryable && inner.attempts <= 1;
+        let mut outcome = self.at_least(inner.effect.min(Effect::Unknown));
+        match self.verdict {
+            Verdict::Success | Verdict::Stop(Reason::Cancelled) => return self,
+            _ if never_retried => {}
+            _ => {
+                outcome.verdict = Verdict::Stop(inner.reason);
+                outcome.hint = inner.hint.map_or(self.hint, Hint::After);
+            }
+        }
+        outcome
+    }
+
+    /// Whether the call ends well with this attempt.
+    #[inline]
+    pub fn is_success(&self) -> bool {
+        self.verdict == Verdict::Success
+    }
+
+    /// What this attempt may have done on the server.
+    #[inline]
+    pub const fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    /// The wait that the server asked for.
+    pub fn hint(&self) -> Option<Duration> {
+        self.hint.measured().map(Duration::from)
+    }
+}
+
+impl From<Failure> for Outcome {
+    /// The outcome of an attempt that was itself a retrying call. It is final.
+    fn from(inner: Failure) -> Self {
+        let mut outcome = Self::new(Verdict::Stop(inner.reason), inner.effect);
+        outcome.hint = inner.hint.map_or(Hint::None, Hint::After);
+        outcome
+    }
+}

@@ -1,0 +1,223 @@
+//! The numbers and tables that a call follows.
+
+use core::ops::RangeInclusive;
+use core::time::Duration;
+
+use crate::{Jitter, Millis, Route, Unlisted};
+
+/// The numbers and tables that a call follows: plain data, which can be `const`.
+///
+/// Start from [`Policy::DEFAULT`] or a preset and change what differs. Times are rounded up to a
+/// millisecond and cut to [`Policy::MAX_TIME`].
+///
+/// ```
+/// use core::time::Duration;
+/// use redrive::Policy;
+///
+/// const QUICK: Policy = Policy::DEFAULT.retries(2).deadline(Duration::from_secs(5));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    pub(crate) schedule: Schedule,
+    pub(crate) statuses: &'static [RangeInclusive<u16>],
+    pub(crate) conflict_codes: &'static [&'static str],
+    pub(crate) routes: &'static [Route],
+    pub(crate) base_path: &'static str,
+    pub(crate) unlisted: Unlisted,
+    pub(crate) dialect: Dialect,
+}
+
+/// The part of a policy that a call copies, and then counts down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Schedule {
+    pub(crate) retries: u32,
+    /// The ceiling of the next wait, before the cap.
+    pub(crate) ceiling: u32,
+    pub(crate) cap: u32,
+    pub(crate) timeout: u32,
+    pub(crate) deadline: u32,
+    pub(crate) max_hint: u32,
+    /// How long a key is trusted: its lifetime less the margin.
+    pub(crate) key_trust: u32,
+    pub(crate) jitter: Jitter,
+    pub(crate) manner: Manner,
+    pub(crate) deadline_kind: DeadlineKind,
+    pub(crate) sharing: Sharing,
+}
+
+/// The two habits in which the mail APIs' SDKs differ from the default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// Hints get jitter and the backoff as a floor; `Once` is retried while not applied.
+    Default,
+    /// Hints are exact; `Once` is never retried.
+    Sdk,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DeadlineKind {
+    None,
+    /// The default's, which nobody chose: it lets an upload that makes progress finish.
+    Soft,
+    Hard,
+}
+
+/// Which response rules hold beyond the status table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// Vendors' retry and rate-limit headers, and 409 as "still running".
+    Wide,
+    /// `Retry-After` alone.
+    Plain,
+    /// `Retry-After` alone, and a 429 is retried only with it.
+    HintedThrottle,
+}
+
+/// Which of an origin's protections a call takes part in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sharing(u8);
+
+impl Sharing {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const BUDGET: Self = Self(1);
+    pub(crate) const PAUSE: Self = Self(2);
+
+    #[inline]
+    pub(crate) const fn has(self, part: Self) -> bool {
+        self.0 & part.0 != 0
+    }
+
+    pub(crate) const fn set(self, part: Self, on: bool) -> Self {
+        Self(if on { self.0 | part.0 } else { self.0 & !part.0 })
+    }
+}
+
+pub(crate) const fn time(span: Duration) -> u32 {
+    let (Millis(ms), Millis(most)) = (Millis::ceil(span), Millis::ceil(Policy::MAX_TIME));
+    if ms > most { most } else { ms }
+}
+
+/// A key is trusted until an hour before the server forgets it, or for half of a short lifetime.
+pub(crate) const fn key_trust(lifetime: Duration) -> u32 {
+    let (ms, hour) = (time(lifetime), 3_600_000);
+    if ms > 2 * hour { ms - hour } else { ms / 2 }
+}
+
+impl Policy {
+    /// The longest time that a policy holds: 24 days, so that no sum of two overflows a tick.
+    pub const MAX_TIME: Duration = Duration::from_secs(24 * 86_400);
+
+    /// How many retries may follow the first attempt. Zero turns them off.
+    pub const fn retries(mut self, retries: u32) -> Self {
+        self.schedule.retries = retries;
+        self
+    }
+
+    /// How many retries may follow the first attempt.
+    pub const fn max_retries(&self) -> u32 {
+        self.schedule.retries
+    }
+
+    /// The ceiling of the first wait. It doubles with each retry, up to the cap.
+    pub const fn base_delay(mut self, delay: Duration) -> Self {
+        self.schedule.ceiling = time(delay);
+        self
+    }
+
+    /// The cap on the backoff, jitter included. It does not cut a hint.
+    pub const fn max_delay(mut self, delay: Duration) -> Self {
+        self.schedule.cap = time(delay);
+        self
+    }
+
+    /// Where in its ceiling a wait falls.
+    pub const fn jitter(mut self, jitter: Jitter) -> Self {
+        self.schedule.jitter = jitter;
+        self
+    }
+
+    /// How long one attempt may take.
+    pub const fn attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.schedule.timeout = time(timeout);
+        self
+    }
+
+    /// How long the whole call may take.
+    ///
+    /// Unlike the default's 120 s, a deadline set here also cuts an upload that makes progress.
+    pub const fn deadline(mut self, deadline: Duration) -> Self {
+        self.schedule.deadline = time(deadline);
+        self.schedule.deadline_kind = DeadlineKind::Hard;
+        self
+    }
+
+    /// Lets the call run until its retries are used up.
+    pub const fn no_deadline(mut self) -> Self {
+        self.schedule.deadline = u32::MAX;
+        self.schedule.deadline_kind = DeadlineKind::None;
+        self
+    }
+
+    /// The longest hint that is waited for. With a longer one the call gives up and reports it.
+    pub const fn max_hint(mut self, limit: Duration) -> Self {
+        self.schedule.max_hint = time(limit);
+        self
+    }
+
+    /// How long the server remembers a key. A keyed call that may have been applied stops an hour
+    /// before that, or halfway through a lifetime of under two hours.
+    pub const fn key_lifetime(mut self, lifetime: Duration) -> Self {
+        self.schedule.key_trust = key_trust(lifetime);
+        self
+    }
+
+    /// Whether retries are paid from the origin's budget.
+    pub const fn budget(mut self, on: bool) -> Self {
+        self.schedule.sharing = self.schedule.sharing.set(Sharing::BUDGET, on);
+        self
+    }
+
+    /// Whether a hint on a 429 or 503 holds back the client's other calls to that origin.
+    pub const fn shared_pause(mut self, on: bool) -> Self {
+        self.schedule.sharing = self.schedule.sharing.set(Sharing::PAUSE, on);
+        self
+    }
+
+    /// The HTTP statuses that are worth another try.
+    pub const fn statuses(mut self, statuses: &'static [RangeInclusive<u16>]) -> Self {
+        self.statuses = statuses;
+        self
+    }
+
+    /// The values of `error.code` by which the server says that a key belongs to another request.
+    pub const fn conflict_codes(mut self, codes: &'static [&'static str]) -> Self {
+        self.conflict_codes = codes;
+        self
+    }
+
+    /// The safety of an API's operations. See [`Route`].
+    pub const fn routes(mut self, routes: &'static [Route]) -> Self {
+        self.routes = routes;
+        self
+    }
+
+    /// The prefix, such as `/api/v2`, under which the routes are served.
+    pub const fn base_path(mut self, prefix: &'static str) -> Self {
+        self.base_path = prefix;
+        self
+    }
+
+    /// The safety of a write that no route lists. [`Unlisted::Keyed`] says that the server honours
+    /// keys on every write.
+    pub const fn unlisted(mut self, writes: Unlisted) -> Self {
+        self.unlisted = writes;
+        self
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}

@@ -1,0 +1,103 @@
+//! The policies that ship with the crate.
+
+use core::time::Duration;
+
+use crate::policy::{DeadlineKind, Dialect, Manner, Schedule, Sharing, key_trust};
+use crate::{Jitter, Policy, Route, Safety, Unlisted};
+
+impl Policy {
+    /// For any API: six retries within 120 s, paid from a budget. It adds no key.
+    pub const DEFAULT: Self = Self {
+        schedule: Schedule {
+            retries: 6,
+            ceiling: 300,
+            cap: 10_000,
+            timeout: 30_000,
+            deadline: 120_000,
+            max_hint: 60_000,
+            key_trust: key_trust(Duration::from_secs(24 * 3600)),
+            jitter: Jitter::UpperHalf,
+            manner: Manner::Default,
+            deadline_kind: DeadlineKind::Soft,
+            sharing: Sharing::BUDGET.set(Sharing::PAUSE, true),
+        },
+        statuses: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],
+        conflict_codes: &[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT],
+        routes: &[],
+        base_path: "",
+        unlisted: Unlisted::Inferred,
+        dialect: Dialect::Wide,
+    };
+
+    /// What Frontmail's SDK does: three retries with full jitter, and a key on each send.
+    pub const FRONTMAIL: Self = Self::sdk(Dialect::Plain)
+        .retries(3)
+        .jitter(Jitter::Full)
+        .attempt_timeout(Duration::from_secs(15))
+        .statuses(&[429..=429, 500..=u16::MAX])
+        .conflict_codes(&[FRONTMAIL_CONFLICT])
+        .routes(FRONTMAIL_ROUTES);
+
+    /// What OpenEmail's SDK does: two retries, and only for the operations that are safe.
+    pub const OPENEMAIL: Self = Self::sdk(Dialect::HintedThrottle)
+        .retries(2)
+        .base_delay(Duration::from_millis(500))
+        .max_delay(Duration::from_secs(8))
+        .statuses(&[408..=408, 429..=429, 500..=500, 502..=504])
+        .conflict_codes(&[OPENEMAIL_CONFLICT])
+        .routes(OPENEMAIL_ROUTES)
+        .unlisted(Unlisted::Once);
+
+    /// The policy called `default`, `frontmail` or `openemail`, in any letter case.
+    pub fn preset(name: &str) -> Option<Self> {
+        named(name).copied()
+    }
+
+    const fn sdk(dialect: Dialect) -> Self {
+        let mut policy = Self::DEFAULT.no_deadline();
+        policy.schedule.manner = Manner::Sdk;
+        policy.schedule.sharing = Sharing::NONE;
+        policy.dialect = dialect;
+        policy
+    }
+}
+
+pub(crate) fn named(name: &str) -> Option<&'static Policy> {
+    const ALL: [(&str, &Policy); 3] = [
+        ("default", &Policy::DEFAULT),
+        ("frontmail", &Policy::FRONTMAIL),
+        ("openemail", &Policy::OPENEMAIL),
+    ];
+    ALL.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).map(|(_, p)| p)
+}
+
+const FRONTMAIL_CONFLICT: &str = "idempotency_conflict";
+const OPENEMAIL_CONFLICT: &str = "idempotency_key_reuse";
+
+const FRONTMAIL_ROUTES: &[Route] = &[
+    Route::new("POST", "/v1/send", Safety::Keyed),
+    Route::new("POST", "/v1/send-batch", Safety::Keyed),
+];
+
+/// The writes that OpenEmail documents as safe to repeat. Its others are `Once`, as unlisted.
+const OPENEMAIL_ROUTES: &[Route] = &[
+    Route::new("POST", "/emails/{id}/cancel", Safety::Repeatable),
+    Route::new("PATCH", "/emails/{id}", Safety::Repeatable),
+    Route::new("POST", "/emails", Safety::Keyed),
+    Route::new("POST", "/emails/batch", Safety::Keyed),
+    Route::new("PATCH", "/labels/{id}", Safety::Repeatable),
+    Route::new("POST", "/members/{userId}/addresses", Safety::Repeatable),
+    Route::new("PATCH", "/members/{userId}", Safety::Repeatable),
+    Route::new("PATCH", "/roles/{id}", Safety::Repeatable),
+    Route::new("POST", "/rules/reorder", Safety::Repeatable),
+    Route::new("POST", "/rules/{id}/test", Safety::Repeatable),
+    Route::new("PATCH", "/settings", Safety::Repeatable),
+    Route::new("POST", "/templates/{idOrSlug}/preview", Safety::Repeatable),
+    Route::new("POST", "/templates/{idOrSlug}/versions", Safety::Repeatable),
+    Route::new("POST", "/templates/{idOrSlug}/send", Safety::Keyed),
+    Route::new("POST", "/threads/{id}/snooze", Safety::Repeatable),
+    Route::new("POST", "/threads/{id}/trash", Safety::Repeatable),
+    Route::new("POST", "/threads/{id}/unsnooze", Safety::Repeatable),
+    Route::new("PATCH", "/threads/{id}", Safety::Repeatable),
+    Route::new("PATCH", "/webhooks/{id}", Safety::Repeatable),
+];

@@ -1,0 +1,129 @@
+//! A call's progress, in a form that outlives its process and its clock.
+
+use crate::backoff::Dice;
+use crate::call::Phase;
+use crate::policy::DeadlineKind;
+use crate::{Call, Effect, Key, Millis, Policy, Safety, Tick, UnixTime};
+
+/// A call with its key, ready to be stored and resumed in another process or after a reboot.
+///
+/// Store one after each [`Action::Send`](crate::Action::Send) and before the request leaves.
+/// It holds neither the request nor the policy: keep those beside it. With the `serde` feature it
+/// is written with a version and a checksum, and a damaged or newer one is refused when read.
+///
+/// ```
+/// use redrive::{Action, Call, Effect, Key, Policy, Safety, Tick, UnixTime};
+///
+/// let key = Key::new("invoice:42")?;
+/// let mut call = Call::new(&Policy::DEFAULT, Safety::Keyed, 7);
+/// assert!(matches!(call.poll(Tick(0)), Action::Send { .. }));
+/// let saved = call.snapshot(Some(&key), Tick(0), Some(UnixTime::from_secs(1_800_000_000)));
+///
+/// // Five seconds and one crash later:
+/// let mut call = saved.resume(&Policy::DEFAULT, Some(UnixTime::from_secs(1_800_000_005)));
+/// assert_eq!((call.effect(), saved.key()), (Effect::Unknown, Some(&key)));
+/// assert!(matches!(call.poll(Tick(90_210)), Action::Sleep(_)));
+/// # Ok::<(), redrive::KeyError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub(crate) progress: Progress,
+    pub(crate) key: Option<Key>,
+}
+
+// Version 1 of the stored format. A change to these fields needs a new version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Progress {
+    pub(crate) safety: Safety,
+    pub(crate) effect: Effect,
+    pub(crate) phase: Phase,
+    pub(crate) attempts: u32,
+    pub(crate) retries_left: u32,
+    pub(crate) ceiling_ms: u32,
+    pub(crate) wait_ms: u32,
+    pub(crate) deadline_ms: Option<u32>,
+    pub(crate) key_trust_ms: u32,
+    pub(crate) hint_ms: Option<u32>,
+    pub(crate) jitter: u32,
+    pub(crate) saved_at_ms: Option<i64>,
+}
+
+impl Call {
+    /// The call as it stands at `now`. Without `wall`, its age will be unknown when it resumes.
+    pub fn snapshot(&self, key: Option<&Key>, now: Tick, wall: Option<UnixTime>) -> Snapshot {
+        let mut call = self.clone();
+        call.catch_up(now);
+        let has_deadline = call.left.deadline_kind != DeadlineKind::None;
+        let progress = Progress {
+            safety: call.safety,
+            effect: call.effect(),
+            phase: call.phase,
+            attempts: call.attempts,
+            retries_left: call.left.retries,
+            ceiling_ms: call.left.ceiling,
+            wait_ms: if call.phase == Phase::Waiting { call.wait } else { 0 },
+            deadline_ms: has_deadline.then_some(call.left.deadline),
+            key_trust_ms: call.left.key_trust,
+            hint_ms: call.hint.map(|Millis(ms)| ms),
+            jitter: call.dice.0,
+            saved_at_ms: wall.map(UnixTime::as_millis),
+        };
+        Snapshot { progress, key: key.cloned() }
+    }
+}
+
+/// How far behind the saving machine's clock the resuming one's may be.
+const SKEW_MS: u32 = 60_000;
+
+impl Snapshot {
+    /// The call, ready to be polled on any clock.
+    ///
+    /// An attempt that was in flight counts as lost. The time since the snapshot counts against
+    /// the wait, the deadline and the key's age. That time is unknown if either wall clock is
+    /// missing or was never set, or if it ran backwards by over a minute: the wait and the deadline
+    /// then go on where they stood, and the key is no longer trusted.
+    pub fn resume(&self, policy: &Policy, wall: Option<UnixTime>) -> Call {
+        let saved = &self.progress;
+        let mut call = Call::new(policy, saved.safety, 0);
+        call.effect = saved.effect;
+        call.phase = saved.phase;
+        call.attempts = saved.attempts;
+        call.wait = saved.wait_ms;
+        call.hint = saved.hint_ms.map(Millis);
+        call.dice = Dice(saved.jitter);
+        call.left.retries = saved.retries_left;
+        call.left.ceiling = saved.ceiling_ms;
+        call.left.key_trust = saved.key_trust_ms;
+        call.left.deadline = saved.deadline_ms.unwrap_or(u32::MAX);
+        call.left.deadline_kind = match (saved.deadline_ms, call.left.deadline_kind) {
+            (None, _) => DeadlineKind::None,
+            (Some(_), DeadlineKind::None) => DeadlineKind::Hard,
+            (Some(_), kind) => kind,
+        };
+        match (saved.saved_at_ms.map(UnixTime), wall) {
+            (Some(then), Some(now))
+                if then >= UnixTime::PLAUSIBLE && then.since(now) <= SKEW_MS =>
+            {
+                call.age(now.since(then));
+            }
+            _ => call.left.key_trust = 0,
+        }
+        call
+    }
+
+    /// The key that every further attempt must carry.
+    pub const fn key(&self) -> Option<&Key> {
+        self.key.as_ref()
+    }
+
+    /// What the call may have done. An attempt in flight makes it at least unknown.
+    pub const fn effect(&self) -> Effect {
+        self.progress.effect
+    }
+
+    /// Whether the call had succeeded or given up, so that resuming it sends nothing.
+    pub const fn has_ended(&self) -> bool {
+        matches!(self.progress.phase, Phase::Done | Phase::GaveUp(_))
+    }
+}
