@@ -25,6 +25,8 @@ extern crate std;
 
 mod answer;
 mod backoff;
+mod breaker;
+mod budget;
 mod call;
 #[cfg(feature = "json")]
 mod conflict;
@@ -36,7 +38,9 @@ mod hint;
 #[cfg(feature = "http")]
 mod http;
 mod key;
+mod origin;
 mod outcome;
+mod pause;
 mod plan;
 mod policy;
 mod presets;
@@ -53,11 +57,13 @@ mod time;
 
 pub use answer::Answer;
 pub use backoff::Jitter;
+pub use breaker::Breaker;
 pub use call::{Action, Call};
 pub use effect::Effect;
 pub use failure::{Failure, Reason};
 pub use headers::Headers;
 pub use key::{Key, KeyError};
+pub use origin::Origin;
 pub use outcome::{Advice, Outcome};
 pub use plan::Plan;
 pub use policy::Policy;
