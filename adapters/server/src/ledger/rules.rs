@@ -1,0 +1,200 @@
+//! Every transition of a record.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{Claim, Record, State, Stored, Ticket, Verdict};
+use crate::UnixTime;
+
+/// The ledger's limits, and its transitions.
+///
+/// In every transition, `found` is the live record in the slot, and the result may be written
+/// only if the slot still holds `found`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rules {
+    /// How long a record is kept after its last change. Default: 24 hours.
+    pub key_lifetime: Duration,
+    /// How long after its last sign of life running work is taken for dead. Default: 30 seconds.
+    pub lease: Duration,
+    /// The most bytes of headers and body that are kept of one answer. Default: 1 MiB.
+    pub max_response: usize,
+    /// The most live keys in the store. Default: 10,000,000.
+    pub max_keys: u64,
+}
+
+/// What a request that carries a key may do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Run, once this record is in the store.
+    Run(Record),
+    /// Answer with this.
+    Replay(Stored),
+    /// Nothing.
+    Refuse(Refusal),
+}
+
+/// What must happen to a slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Store this for [`Rules::retention`].
+    Put(Record),
+    /// Empty it.
+    Remove,
+    /// Nothing: the step has been overtaken.
+    Keep,
+}
+
+/// Why work was neither run nor replayed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The key belongs to another request.
+    Conflict,
+    /// An earlier copy is still running.
+    Running,
+    /// An earlier copy's process went silent: it crashed, or has lost the store and may yet finish.
+    Abandoned(Ticket),
+    /// An earlier copy failed, perhaps after it took effect, with this answer if there was one.
+    Unknown(Ticket, Option<Box<Stored>>),
+    /// An earlier copy ended with this status, and its answer could not be kept.
+    NotStored(StatusCode),
+    /// The store holds as many live keys as it may.
+    Full,
+    /// The store failed or did not answer in time.
+    Unavailable,
+}
+
+impl Rules {
+    /// The defaults that the fields state.
+    pub const DEFAULT: Self = Self {
+        key_lifetime: Duration::from_secs(24 * 60 * 60),
+        lease: Duration::from_secs(30),
+        max_response: 1 << 20,
+        max_keys: 10_000_000,
+    };
+
+    /// How long the store keeps `record`. Running work always outlasts its lease, so renewals
+    /// keep the key of a handler that runs for longer than keys live.
+    pub fn retention(&self, record: &Record) -> Duration {
+        match record.state {
+            State::Running { .. } => self.key_lifetime.saturating_add(self.lease),
+            _ => self.key_lifetime,
+        }
+    }
+
+    /// A request arrives. Only an empty slot ever lets it run.
+    pub fn reserve(&self, found: Option<&Record>, claim: Claim, now: UnixTime) -> Admission {
+        let Some(Record { claim: first, state }) = found else {
+            return Admission::Run(self.running(claim, now));
+        };
+        Admission::Refuse(match state {
+            _ if first.fingerprint != claim.fingerprint => Refusal::Conflict,
+            State::Answered(answer) => return Admission::Replay(answer.clone()),
+            State::Running { lease_ends } if now < *lease_ends => Refusal::Running,
+            State::Running { .. } => Refusal::Abandoned(first.ticket),
+            State::Unknown(answer) => Refusal::Unknown(first.ticket, answer.clone().map(Box::new)),
+            State::NotStored(status) => Refusal::NotStored(*status),
+        })
+    }
+
+    /// The work of `claim` is still running.
+    pub fn renew(&self, found: Option<&Record>, claim: Claim, now: UnixTime) -> Change {
+        if may_write(found, claim) { Change::Put(self.running(claim, now)) } else { Change::Keep }
+    }
+
+    /// The work of `claim` has ended. Repeating this step is harmless.
+    pub fn finish(&self, found: Option<&Record>, claim: Claim, verdict: &Verdict) -> Change {
+        if may_write(found, claim) { self.settle(claim, verdict) } else { Change::Keep }
+    }
+
+    /// The owner has found out how the run with `ticket` ended. Only a run that is in doubt can
+    /// be resolved: one that has finished in the meantime keeps its own answer.
+    pub fn resolve(
+        &self,
+        found: Option<&Record>,
+        ticket: Ticket,
+        verdict: &Verdict,
+        now: UnixTime,
+    ) -> Change {
+        match found {
+            Some(record) if record.in_doubt(now) == Some(ticket) => {
+                self.settle(record.claim, verdict)
+            }
+            _ => Change::Keep,
+        }
+    }
+
+    fn running(&self, claim: Claim, now: UnixTime) -> Record {
+        Record { claim, state: State::Running { lease_ends: now + self.lease } }
+    }
+
+    fn settle(&self, claim: Claim, verdict: &Verdict) -> Change {
+        let keep = |answer: &Stored| answer.keepable(self.max_response);
+        let state = match verdict {
+            Verdict::NotApplied => return Change::Remove,
+            Verdict::Answered(answer) => {
+                keep(answer).map_or(State::NotStored(answer.status), State::Answered)
+            }
+            Verdict::NotStored(status) => State::NotStored(*status),
+            Verdict::Unknown(answer) => State::Unknown(answer.as_ref().and_then(keep)),
+        };
+        Change::Put(Record { claim, state })
+    }
+}
+
+/// The fence: a run changes only its own open reservation. It may also fill an empty slot, since
+/// a store that lost the record must not let the work run again.
+fn may_write(found: Option<&Record>, claim: Claim) -> bool {
+    found.is_none_or(|found| found.claim == claim && matches!(found.state, State::Running { .. }))
+}
+
+impl Record {
+    /// The run's ticket, if only the owner can now say whether the work took effect.
+    pub fn in_doubt(&self, now: UnixTime) -> Option<Ticket> {
+        match self.state {
+            State::Running { lease_ends } if lease_ends <= now => Some(self.claim.ticket),
+            State::Unknown(_) => Some(self.claim.ticket),
+            _ => None,
+        }
+    }
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Conflict => f.write_str(
+                "this idempotency key was used for a different request; use a new key for a new request",
+            ),
+            Self::Running => {
+                f.write_str("a request with this idempotency key is still running; try again")
+            }
+            Self::Abandoned(ticket) | Self::Unknown(ticket, _) => write!(
+                f,
+                "the first request with this idempotency key was interrupted and may have been \
+                 applied; it is not run again until the service's owner resolves ticket {ticket}"
+            ),
+            Self::NotStored(status) => write!(
+                f,
+                "the first request with this idempotency key ended with status {}, but its \
+                 response was too large or too slow to keep; it is not run again",
+                status.as_u16()
+            ),
+            Self::Full => {
+                f.write_str("the store of idempotency keys is full; this copy was not run, try again")
+            }
+            Self::Unavailable => f.write_str(
+                "the store of idempotency keys is unavailable; this copy was not run, try again",
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}

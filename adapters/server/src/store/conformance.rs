@@ -1,0 +1,152 @@
+//! What every store must do.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use redrive::Key;
+
+use super::{Store, Swap, Swapped};
+use crate::ledger::Slot;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const MOMENT: Duration = Duration::from_millis(20);
+
+/// Tests an empty store against everything that the ledger relies on but durability, and leaves
+/// it empty. It needs tokio's real clock, and waits for a fraction of a second.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// use redrive_server::store::{MemoryStore, conformance};
+///
+/// conformance(&MemoryStore::new()).await;
+/// # }
+/// ```
+///
+/// # Panics
+/// With the rule that the store broke.
+pub async fn conformance(store: &dyn Store) {
+    let probe = Probe { store, max_keys: u64::MAX };
+    assert_eq!(probe.held().await, 0, "the suite needs an empty store");
+    a_swap_needs_the_expected_bytes(probe).await;
+    one_of_many_racing_swaps_wins(probe).await;
+    a_full_store_refuses_new_keys_and_evicts_none(Probe { max_keys: 3, ..probe }).await;
+    expired_keys_are_absent_and_reclaimed(probe).await;
+    assert_eq!(probe.held().await, 0, "removed keys take no room");
+}
+
+async fn a_swap_needs_the_expected_bytes(probe: Probe<'_>) {
+    let large: Vec<u8> = (0..=255).cycle().take(1 << 20).collect();
+    assert_eq!(probe.swap(0, Some(b"a"), None).await, Swapped::Found(None), "nothing is there yet");
+    assert_eq!(probe.swap(0, None, Some((b"a", DAY))).await, Swapped::Done, "an empty slot fills");
+    assert_eq!(probe.swap(0, None, Some((b"b", DAY))).await, found(b"a"), "a taken slot does not");
+    assert_eq!(probe.swap(0, Some(b"b"), None).await, found(b"a"), "other bytes remove nothing");
+    assert_eq!(probe.read(1).await, Swapped::Done, "slots are apart");
+    let forever = Some((&large[..], Duration::MAX));
+    assert_eq!(probe.swap(0, Some(b"a"), forever).await, Swapped::Done, "any retention will do");
+    assert_eq!(probe.read(0).await, found(&large), "every byte comes back");
+    assert_eq!(probe.held().await, 1, "a replaced key counts once");
+    assert_eq!(probe.swap(0, Some(&large), None).await, Swapped::Done, "the right bytes remove");
+    assert_eq!(probe.read(0).await, Swapped::Done, "a removed slot is empty");
+}
+
+async fn one_of_many_racing_swaps_wins(probe: Probe<'_>) {
+    let racer = async |n: u8| probe.swap(0, None, Some((&[n], DAY))).await;
+    let results = join_all((0..50).map(racer)).await;
+    let winner = (0..50).zip(&results).find(|(_, result)| **result == Swapped::Done);
+    let winner = [winner.expect("one racer wins").0];
+    let losers = results.iter().filter(|result| **result == found(&winner)).count();
+    assert_eq!(losers, 49, "every other racer sees the winner's bytes");
+    probe.swap(0, Some(&winner), None).await;
+}
+
+async fn a_full_store_refuses_new_keys_and_evicts_none(probe: Probe<'_>) {
+    let results = join_all((0..10).map(|n| probe.swap(n, None, Some((b"a", DAY))))).await;
+    let live: Vec<_> = (0..10).filter(|&n| results[n] == Swapped::Done).collect();
+    let refused = results.iter().filter(|result| **result == Swapped::Full).count();
+    assert_eq!((live.len(), refused), (3, 7), "the limit holds under a race");
+    for &n in &live {
+        assert_eq!(probe.swap(n, None, Some((b"b", DAY))).await, found(b"a"), "none is evicted");
+        let replaced = probe.swap(n, Some(b"a"), Some((b"b", DAY))).await;
+        assert_eq!(replaced, Swapped::Done, "a full store still replaces");
+    }
+    probe.swap(live[0], Some(b"b"), Some((b"b", MOMENT))).await;
+    probe.outlive(live[0]).await;
+    assert_eq!(probe.swap(10, None, Some((b"b", DAY))).await, Swapped::Done, "expiry makes room");
+    for n in [live[1], live[2], 10] {
+        probe.swap(n, Some(b"b"), None).await;
+    }
+}
+
+async fn expired_keys_are_absent_and_reclaimed(probe: Probe<'_>) {
+    // Long enough to be replaced in time on any machine, or else the suite starts it again.
+    let mut first = MOMENT;
+    while {
+        probe.swap(100, None, Some((b"a", first))).await;
+        probe.swap(100, Some(b"a"), Some((b"kept", DAY))).await != Swapped::Done
+    } {
+        first *= 2;
+        assert!(first < 1000 * MOMENT, "a key lives for its retention");
+    }
+    join_all((0..40).map(|n| probe.swap(n, None, Some((b"a", first))))).await;
+    for n in 0..40 {
+        probe.outlive(n).await;
+    }
+    assert_eq!(probe.swap(0, Some(b"a"), None).await, Swapped::Found(None), "expired is absent");
+    assert_eq!(probe.read(100).await, found(b"kept"), "a swap sets a new expiry");
+
+    probe.swap(100, Some(b"kept"), None).await;
+    join_all((50..90).map(|n| probe.swap(n, None, Some((b"a", first))))).await;
+    tokio::time::sleep(first + MOMENT).await;
+    for n in 0..20 {
+        assert_eq!(probe.swap(n, None, Some((b"b", DAY))).await, Swapped::Done, "a slot is reused");
+    }
+    assert_eq!(probe.held().await, 20, "new keys reclaim expired ones faster than they come");
+    join_all((0..20).map(|n| probe.swap(n, Some(b"b"), None))).await;
+}
+
+fn found(bytes: &[u8]) -> Swapped {
+    Swapped::Found(Some(Bytes::copy_from_slice(bytes)))
+}
+
+#[derive(Clone, Copy)]
+struct Probe<'a> {
+    store: &'a dyn Store,
+    max_keys: u64,
+}
+
+impl Probe<'_> {
+    async fn swap(
+        self,
+        slot: usize,
+        expected: Option<&[u8]>,
+        new: Option<(&[u8], Duration)>,
+    ) -> Swapped {
+        let swap = Swap {
+            slot: Slot::item("conformance", &Key::derive(slot).expect("a number is a key")),
+            expected: expected.map(Bytes::copy_from_slice),
+            new: new.map(|(bytes, retention)| (Bytes::copy_from_slice(bytes), retention)),
+            now: SystemTime::now().into(),
+            max_keys: self.max_keys,
+        };
+        self.store.swap(swap).await.expect("the store answers")
+    }
+
+    async fn read(self, slot: usize) -> Swapped {
+        self.swap(slot, None, None).await
+    }
+
+    async fn held(self) -> u64 {
+        self.store.held().await.expect("the store answers")
+    }
+
+    async fn outlive(self, slot: usize) {
+        for _ in 0..1000 {
+            if self.read(slot).await == Swapped::Done {
+                return;
+            }
+            tokio::time::sleep(MOMENT).await;
+        }
+        panic!("a key expires");
+    }
+}

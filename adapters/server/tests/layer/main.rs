@@ -1,0 +1,8 @@
+//! The layer in an axum router, in virtual time.
+#![cfg(feature = "axum")]
+
+mod bodies;
+mod failures;
+mod outages;
+mod replay;
+mod shop;

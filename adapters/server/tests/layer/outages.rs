@@ -1,0 +1,113 @@
+//! A store that is full, down, slow or damaged.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use redrive_server::UnixTime;
+use redrive_server::ledger::{Rules, Verdict};
+use redrive_server::store::{Store, Swap};
+
+use crate::shop::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_full_store_answers_503_and_keeps_replaying() {
+    let shop = Shop::new().rules(Rules { max_keys: 1, ..Rules::DEFAULT }).serving(receipt);
+    shop.pay("a").await;
+    assert_eq!(shop.pay("b").await.error(), "503 idempotency_store_full");
+    assert_eq!((&*shop.pay("a").await.body, shop.runs()), ("receipt 1", 1));
+    seconds(24 * 3600).await;
+    assert_eq!(shop.pay("b").await.body, "receipt 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reservation_that_was_not_confirmed_runs_nothing_and_is_taken_back() {
+    for link in [Link::Down, Link::LosesReplies, Link::Hangs] {
+        let shop = Shop::new().serving(receipt);
+        shop.link(link);
+        let answer = shop.pay("k").await;
+        shop.link(Link::Down);
+        assert_eq!(answer.error(), "503 idempotency_store_unavailable");
+        assert_eq!((answer.header("retry-after"), shop.runs()), (Some("1"), 0));
+        seconds(60).await;
+        shop.link(Link::Up);
+        seconds(1).await;
+        assert_eq!(shop.pay("k").await.body, "receipt 1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn taking_back_a_copy_s_reservation_leaves_the_first_alone() {
+    let shop = Shop::new().serving(|run| receipt_after(5, run));
+    tokio::spawn(shop.pay("k"));
+    seconds(1).await;
+    shop.link(Link::LosesReplies);
+    assert_eq!(shop.pay("k").await.status, 503);
+    shop.link(Link::Up);
+    seconds(1).await;
+    assert_eq!(shop.pay("k").await.error(), "409 idempotency_in_progress");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_the_store_missed_is_returned_and_stored_later() {
+    let shop = Shop::new().serving(|run| receipt_after(5, run));
+    let first = tokio::spawn(shop.pay("k"));
+    seconds(1).await;
+    shop.link(Link::Down);
+    assert_eq!(first.await.unwrap().body, "receipt 1");
+    seconds(600).await;
+    shop.link(Link::Up);
+    shop.ledger.drain().await;
+    assert_eq!((&*shop.pay("k").await.body, shop.runs()), ("receipt 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_was_resolved_cannot_overwrite_its_successor() {
+    let shop = Shop::new().serving(|run| receipt_after(if run == 1 { 38 } else { 0 }, run));
+    let first = tokio::spawn(shop.pay("k"));
+    seconds(1).await;
+    shop.link(Link::Down);
+    seconds(31).await;
+    shop.link(Link::Up);
+    let copy = shop.pay("k").await;
+    assert_eq!(copy.error(), "500 idempotency_outcome_unknown");
+    assert_eq!(copy.header("x-should-retry"), None);
+
+    let ticket = shop.ledger.inspect(slot("k")).await.unwrap().unwrap().claim.ticket;
+    assert!(shop.ledger.resolve(slot("k"), ticket, Verdict::NotApplied).await.unwrap());
+    assert_eq!(shop.pay("k").await.body, "receipt 2");
+    first.await.unwrap();
+    assert_eq!(shop.pay("k").await.body, "receipt 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_leaves_a_bounded_backlog() {
+    let shop = Shop::new().serving(receipt);
+    shop.link(Link::Down);
+    for key in 0..3000 {
+        assert_eq!(shop.pay(&key.to_string()).await.status, 503);
+    }
+    assert_eq!(shop.store.swaps.load(SeqCst), 2 * 1024);
+    shop.link(Link::Up);
+    shop.ledger.drain().await;
+    assert_eq!(shop.pay("k").await.body, "receipt 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_that_cannot_be_read_runs_nothing() {
+    let shop = Shop::new().serving(receipt);
+    let new = Some(("\x02 from a later release".into(), Duration::MAX));
+    let swap = Swap { slot: slot("k"), expected: None, new, now: UnixTime(0), max_keys: 1 };
+    shop.store.swap(swap).await.unwrap();
+    assert_eq!((shop.pay("k").await.status, shop.runs()), (503, 0));
+    let error = shop.ledger.inspect(slot("k")).await.unwrap_err().to_string();
+    assert!(error.contains("format 2, newer"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_request_asks_the_store_twice_and_a_copy_once() {
+    let shop = Shop::new().serving(receipt);
+    for swaps in [2, 3] {
+        shop.pay("k").await;
+        assert_eq!(shop.store.swaps.load(SeqCst), swaps);
+    }
+}
