@@ -22,12 +22,13 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | none | [`ledger`]: the rules, pure, with time as an argument |
+//! | none | [`ledger`] and [`delivery`]: the rules, pure, with time as an argument |
 //! | `layer` | `Ledger`, `IdempotencyLayer`, the `Store` trait and `MemoryStore`, on tokio |
 //! | `axum` (default) | the whole path in the fingerprint inside a nested router |
 //! | `sqlite` (default) | `SqliteStore`, for one machine |
 //! | `redis` | `RedisStore`, for several |
 
+pub mod delivery;
 #[cfg(feature = "layer")]
 mod layer;
 pub mod ledger;
@@ -37,7 +38,6 @@ mod run;
 pub mod store;
 mod time;
 
-pub use time::UnixTime;
 #[cfg(feature = "layer")]
 pub use {
     layer::{Body, ConflictStyle, Idempotency, IdempotencyLayer, NotApplied},

@@ -1,31 +1,14 @@
-//! Wall time, which is the only time that means the same after a restart or on another server.
+//! Sums of wall times, the only times that mean the same after a restart or on another server.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use redrive::UnixTime;
 
-/// Milliseconds since the Unix epoch. Arithmetic saturates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct UnixTime(pub u64);
-
-impl UnixTime {
-    /// The time from `earlier` to this instant, or zero if that is not earlier.
-    pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis(self.0.saturating_sub(earlier.0))
-    }
+/// Rounds up and saturates.
+pub(crate) fn millis(span: Duration) -> i64 {
+    i64::try_from(span.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX)
 }
 
-impl From<SystemTime> for UnixTime {
-    fn from(time: SystemTime) -> Self {
-        Self(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
-    }
-}
-
-impl std::ops::Add<Duration> for UnixTime {
-    type Output = Self;
-
-    fn add(self, time: Duration) -> Self {
-        let millis = u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
-        Self(self.0.saturating_add(millis))
-    }
+pub(crate) fn after(time: UnixTime, span: Duration) -> UnixTime {
+    UnixTime::from_millis(time.as_millis().saturating_add(millis(span)))
 }

@@ -1,17 +1,15 @@
 //! The pure rules, with no features.
 
-use std::time::Duration;
-
 use http::{HeaderMap, HeaderValue, StatusCode};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use redrive::UnixTime;
 use redrive::{Key, KeyError};
-use redrive_server::UnixTime;
 use redrive_server::ledger::*;
 
 const RULES: Rules = Rules::DEFAULT;
-const START: UnixTime = UnixTime(1_000);
-const LATE: UnixTime = UnixTime(31_000);
+const START: UnixTime = UnixTime::from_millis(1_000);
+const LATE: UnixTime = UnixTime::from_millis(31_000);
 
 fn claim(ticket: u8) -> Claim {
     Claim { fingerprint: Fingerprint::of(&[b"pay"]), ticket: Ticket([ticket; 16]) }
@@ -41,7 +39,7 @@ fn key(values: &[&[u8]]) -> Result<Option<Key>, KeyError> {
 fn a_lease_that_ends_puts_the_key_in_doubt_and_never_frees_it() {
     assert_eq!(RULES.reserve(None, claim(1), START), Admission::Run(running(1)));
     let copy = |now| RULES.reserve(Some(&running(1)), claim(2), now);
-    assert_eq!(copy(UnixTime(LATE.0 - 1)), Admission::Refuse(Refusal::Running));
+    assert_eq!(copy(UnixTime::from_millis(30_999)), Admission::Refuse(Refusal::Running));
     assert_eq!(copy(LATE), Admission::Refuse(Refusal::Abandoned(claim(1).ticket)));
 }
 
@@ -168,12 +166,12 @@ proptest! {
     /// Steps come in any order, any number of times and however late.
     #[test]
     fn work_runs_again_only_after_it_was_not_applied(
-        steps in prop::collection::vec((0..3u8, any::<prop::sample::Index>(), 0..40u64), 1..80),
+        steps in prop::collection::vec((0..3u8, any::<prop::sample::Index>(), 0..40i64), 1..80),
         applies: [bool; 80],
     ) {
         let (mut slot, mut now, mut ran) = (None, START, Vec::new());
         for (ticket, (step, which, seconds)) in (0..).zip(steps) {
-            now = now + Duration::from_secs(seconds);
+            now = UnixTime::from_millis(now.as_millis() + 1000 * seconds);
             let change = match step {
                 1 if !ran.is_empty() => RULES.renew(slot.as_ref(), claim(*which.get(&ran)), now),
                 2 if !ran.is_empty() => {

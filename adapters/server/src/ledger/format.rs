@@ -4,10 +4,10 @@ use std::fmt;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use redrive::UnixTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Record, State, Stored};
-use crate::UnixTime;
 
 const VERSION: u8 = 1;
 
@@ -25,7 +25,7 @@ pub enum FormatError {
 
 #[derive(Serialize, Deserialize)]
 enum WireState {
-    Running(UnixTime),
+    Running(u64),
     Answered(WireAnswer),
     NotStored(u16),
     Unknown(Option<WireAnswer>),
@@ -43,7 +43,9 @@ impl Record {
     /// The bytes that a store keeps.
     pub fn encode(&self) -> Bytes {
         let state = match &self.state {
-            State::Running { lease_ends } => WireState::Running(*lease_ends),
+            State::Running { lease_ends } => {
+                WireState::Running(lease_ends.as_millis().cast_unsigned())
+            }
             State::Answered(answer) => WireState::Answered(answer.into()),
             State::NotStored(status) => WireState::NotStored(status.as_u16()),
             State::Unknown(answer) => WireState::Unknown(answer.as_ref().map(Into::into)),
@@ -69,7 +71,9 @@ impl Record {
 fn decode(bytes: &[u8]) -> Option<Record> {
     let ((claim, state), rest): ((Claim, WireState), _) = postcard::take_from_bytes(bytes).ok()?;
     let state = match state {
-        WireState::Running(lease_ends) => State::Running { lease_ends },
+        WireState::Running(ms) => {
+            State::Running { lease_ends: UnixTime::from_millis(ms.cast_signed()) }
+        }
         WireState::Answered(answer) => State::Answered(answer.check()?),
         WireState::NotStored(status) => State::NotStored(StatusCode::from_u16(status).ok()?),
         WireState::Unknown(None) => State::Unknown(None),

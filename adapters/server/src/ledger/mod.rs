@@ -5,12 +5,12 @@
 //!
 //! ```
 //! use http::StatusCode;
-//! use redrive_server::UnixTime;
+//! use redrive::UnixTime;
 //! use redrive_server::ledger::{
 //!     Admission, Change, Claim, Fingerprint, Rules, Stored, Ticket, Verdict,
 //! };
 //!
-//! let (rules, now) = (Rules::DEFAULT, UnixTime(0));
+//! let (rules, now) = (Rules::DEFAULT, UnixTime::from_millis(0));
 //! let fingerprint = Fingerprint::of(&[b"pay 5"]);
 //! let first = Claim { fingerprint, ticket: Ticket([1; 16]) };
 //! let copy = Claim { fingerprint, ticket: Ticket([2; 16]) };

@@ -4,9 +4,9 @@ use std::fmt;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
+use redrive::UnixTime;
 
 use super::Claim;
-use crate::UnixTime;
 
 /// What a slot holds.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,9 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use http::StatusCode;
+use redrive::UnixTime;
 
 use super::{Claim, Record, State, Stored, Ticket, Verdict};
-use crate::UnixTime;
+use crate::time::after;
 
 /// The ledger's limits, and its transitions.
 ///
@@ -127,7 +128,7 @@ impl Rules {
     }
 
     fn running(&self, claim: Claim, now: UnixTime) -> Record {
-        Record { claim, state: State::Running { lease_ends: now + self.lease } }
+        Record { claim, state: State::Running { lease_ends: after(now, self.lease) } }
     }
 
     fn settle(&self, claim: Claim, verdict: &Verdict) -> Change {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use redrive::UnixTime;
+
 use super::Slot;
-use crate::UnixTime;
 
 /// How many expired values one write reclaims: more than it adds, and too few to cause a pause.
 pub(crate) const RECLAIM_PER_WRITE: usize = 16;

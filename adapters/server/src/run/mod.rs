@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use redrive::UnixTime;
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use crate::UnixTime;
 use crate::ledger::{Admission, Claim, Fingerprint, Record, Refusal, Rules};
 use crate::ledger::{Slot, Stored, Ticket, Verdict};
 use crate::store::{Store, StoreError, Swapped};

@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
+use redrive::UnixTime;
 use tokio::time::{sleep, timeout};
 
 use super::Ledger;
-use crate::UnixTime;
 use crate::ledger::{Change, Claim, Record, Slot, Verdict};
 use crate::store::{StoreError, Swap, Swapped};
 

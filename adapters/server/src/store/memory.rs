@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::{Reply, Store, Swap, Swapped};
 use crate::ledger::Table;
+use crate::time::after;
 
 /// Keeps records in this process. It is for tests: after a restart, every retry runs again.
 #[derive(Debug, Default)]
@@ -38,7 +39,7 @@ impl MemoryStore {
                 return Swapped::Full;
             }
         }
-        table.put(slot, bytes, now + retention);
+        table.put(slot, bytes, after(now, retention));
         Swapped::Done
     }
 }

@@ -9,8 +9,8 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use redrive::UnixTime;
 
-use crate::UnixTime;
 use crate::ledger::Slot;
 
 mod conformance;

@@ -8,9 +8,9 @@ use ::redis::io::tcp::TcpSettings;
 use ::redis::{Client, InfoDict, IntoConnectionInfo, RedisError, Script, cmd};
 
 use super::{Reply, Store, StoreError, Swap, Swapped};
-use crate::UnixTime;
 use crate::ledger::FormatError;
 use crate::ledger::table::RECLAIM_PER_WRITE;
+use crate::time::millis;
 
 const VERSION: u32 = 1;
 const VERSION_KEY: &str = "redrive:format";
@@ -18,7 +18,7 @@ const INDEX_KEY: &str = "redrive:expiry";
 const SLOT_PREFIX: &[u8] = b"redrive:slot:";
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Lua's numbers are exact up to 2⁵³, and the clock is added to this.
-const LONGEST_MILLIS: u64 = 1 << 52;
+const LONGEST_MILLIS: i64 = 1 << 52;
 
 /// Keeps records in Redis 6.2 or later, or Valkey, under keys that start with `redrive:`.
 ///
@@ -110,7 +110,7 @@ impl Store for RedisStore {
             call.key(INDEX_KEY)
                 .arg(swap.expected.as_deref().unwrap_or_default())
                 .arg(&new[..])
-                .arg((UnixTime(0) + retention).0.min(LONGEST_MILLIS))
+                .arg(millis(retention).min(LONGEST_MILLIS))
                 .arg(swap.max_keys)
                 .arg(RECLAIM_PER_WRITE);
             match call.invoke_async::<(u8, Vec<u8>)>(&mut self.connection.clone()).await {

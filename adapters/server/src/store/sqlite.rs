@@ -11,9 +11,9 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, pa
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Reply, Store, StoreError, Swap, Swapped};
-use crate::UnixTime;
 use crate::ledger::FormatError;
 use crate::ledger::table::RECLAIM_PER_WRITE;
+use crate::time::after;
 
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"rdrv");
 const VERSION: u32 = 1;
@@ -147,8 +147,7 @@ fn commit(connection: &mut Connection, jobs: &[Job]) -> rusqlite::Result<(Vec<Sw
 }
 
 fn apply(connection: &Connection, swap: &Swap) -> rusqlite::Result<Swapped> {
-    let integer = |time: UnixTime| i64::try_from(time.0).unwrap_or(i64::MAX);
-    let (slot, now) = (swap.slot.as_bytes(), integer(swap.now));
+    let (slot, now) = (swap.slot.as_bytes(), swap.now.as_millis());
     let found = connection
         .prepare_cached("SELECT record FROM records WHERE slot = ? AND expires > ?")?
         .query_row(params![slot, now], |row| row.get::<_, Vec<u8>>(0).map(Bytes::from))
@@ -175,7 +174,7 @@ fn apply(connection: &Connection, swap: &Swap) -> rusqlite::Result<Swapped> {
     }
     let put = "INSERT INTO records VALUES (?1, ?2, ?3)
                ON CONFLICT (slot) DO UPDATE SET expires = ?2, record = ?3";
-    let expires = integer(swap.now + *retention);
+    let expires = after(swap.now, *retention).as_millis();
     connection.prepare_cached(put)?.execute(params![slot, expires, &record[..]])?;
     Ok(Swapped::Done)
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use redrive_server::UnixTime;
+use redrive::UnixTime;
 use redrive_server::ledger::{Rules, Verdict};
 use redrive_server::store::{Store, Swap};
 
@@ -96,7 +96,8 @@ async fn an_outage_leaves_a_bounded_backlog() {
 async fn a_record_that_cannot_be_read_runs_nothing() {
     let shop = Shop::new().serving(receipt);
     let new = Some(("\x02 from a later release".into(), Duration::MAX));
-    let swap = Swap { slot: slot("k"), expected: None, new, now: UnixTime(0), max_keys: 1 };
+    let swap =
+        Swap { slot: slot("k"), expected: None, new, now: UnixTime::from_millis(0), max_keys: 1 };
     shop.store.swap(swap).await.unwrap();
     assert_eq!((shop.pay("k").await.status, shop.runs()), (503, 0));
     let error = shop.ledger.inspect(slot("k")).await.unwrap_err().to_string();

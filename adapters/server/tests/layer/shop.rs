@@ -10,9 +10,10 @@ use axum::response::IntoResponse;
 use axum::{Router, routing::any};
 use http::HeaderMap;
 use http_body_util::BodyExt;
+use redrive::UnixTime;
 use redrive_server::ledger::{Rules, Slot};
 use redrive_server::store::{MemoryStore, Reply, Store, StoreError, Swap, Swapped};
-use redrive_server::{IdempotencyLayer, Ledger, UnixTime};
+use redrive_server::{IdempotencyLayer, Ledger};
 use tower::ServiceExt;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -72,7 +73,8 @@ pub(crate) struct Answer {
 impl Shop {
     pub(crate) fn new() -> Self {
         let (store, start) = (Arc::new(Flaky::default()), tokio::time::Instant::now());
-        let ledger = Ledger::new(store.clone()).clock(move || UnixTime(0) + start.elapsed());
+        let ledger = Ledger::new(store.clone())
+            .clock(move || UnixTime::from_millis(start.elapsed().as_millis() as i64));
         Self { store, ledger, router: Router::new(), runs: Arc::default() }
     }
 

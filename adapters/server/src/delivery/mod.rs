@@ -1,0 +1,36 @@
+//! Delivers a message through one of several providers, and never through two.
+//!
+//! [`Delivery`] is a state machine with no clock, entropy or I/O. The retries at each provider are
+//! a [`redrive::Call`]. This module adds what happens when that call gives up:
+//!
+//! | the call gave up, and the message | then |
+//! |---|---|
+//! | was not applied | the next provider is tried; after the last, it is held |
+//! | may have been applied | it is held for the same provider, as long as its key is good there |
+//! | met a key conflict | it ends as unknown |
+//!
+//! ```
+//! use redrive::{Effect, Key, Outcome, Safety, UnixTime};
+//! use redrive_server::delivery::{Delivery, Provider, Rules, Status, Step};
+//!
+//! let rules = Rules::new([Provider::new("main", Safety::Keyed), Provider::new("backup", Safety::Keyed)]);
+//! let now = UnixTime::from_secs(1_800_000_000);
+//! let mut delivery = Delivery::new(Key::new("message:1")?, now, 7);
+//!
+//! let Step::Send { provider: 0, attempt, .. } = delivery.poll(&rules, now) else { panic!() };
+//! let unauthorized = Outcome::permanent(Effect::NotApplied);
+//! let step = delivery.report(&rules, attempt, unauthorized, now);
+//! let Step::Send { provider: 1, attempt, .. } = step else { panic!() };
+//! assert_eq!(delivery.report(&rules, attempt, Outcome::SUCCESS, now), Step::End);
+//! assert_eq!(delivery.status(), Status::Delivered { provider: "backup" });
+//! # Ok::<(), redrive::KeyError>(())
+//! ```
+
+mod format;
+mod machine;
+mod rules;
+mod status;
+
+pub use machine::{Delivery, Step};
+pub use rules::{Provider, Rules};
+pub use status::Status;
