@@ -1,0 +1,103 @@
+//! The attempt's timeout and the call's deadline.
+
+use std::time::Duration;
+
+use redrive::{Action, Call, Effect, Millis, Outcome, Policy, Reason, Safety, Tick};
+use redrive_sim::Script;
+
+use crate::scene::{LOST, POLICIES, STEADY, gave_up, in_flight, ms, secs, send, sleep, waiting};
+
+#[test]
+fn an_attempt_may_take_30_s_or_15_s_in_frontmail() {
+    for (policy, timeout) in POLICIES.into_iter().zip([30_000, 15_000, 30_000]) {
+        assert_eq!(Call::new(&policy, Safety::Read, 0).poll(Tick(0)), send(1, timeout));
+    }
+}
+
+#[test]
+fn each_attempt_gets_a_whole_timeout() {
+    let mut call = waiting(&STEADY.attempt_timeout(secs(2)), Safety::Read, LOST);
+    assert_eq!(call.poll(Tick(300)), send(2, 2000));
+}
+
+#[test]
+fn a_poll_in_flight_sleeps_out_the_timeout_and_then_counts_the_attempt_as_lost() {
+    let mut call = in_flight(&STEADY, Safety::Keyed);
+    assert_eq!(call.poll(Tick(29_999)), sleep(1));
+    assert_eq!(call.poll(Tick(30_000)), sleep(300));
+    assert_eq!(call.effect(), Effect::Unknown);
+    let once = gave_up(in_flight(&STEADY, Safety::Once).poll(Tick(30_000)));
+    assert_eq!(once.reason(), Reason::UnsafeToRepeat);
+}
+
+#[test]
+fn the_default_ends_a_call_at_120_s() {
+    let run = Script::new().timeout().run(&Policy::DEFAULT, Safety::Read);
+    assert_eq!((run.attempts(), run.reason()), (4, Some(Reason::Deadline)));
+    assert_eq!(run.elapsed(), secs(120));
+}
+
+#[test]
+fn the_presets_have_no_deadline() {
+    for policy in [Policy::FRONTMAIL, Policy::OPENEMAIL, Policy::DEFAULT.no_deadline()] {
+        let policy = policy.retries(3).attempt_timeout(Duration::MAX);
+        let run = Script::new().timeout().run(&policy, Safety::Read);
+        assert_eq!(run.reason(), Some(Reason::AttemptsExhausted));
+        assert!(run.elapsed() >= 4 * Policy::MAX_TIME);
+    }
+}
+
+#[test]
+fn a_wait_that_would_end_at_or_past_the_deadline_gives_up_now() {
+    let run =
+        |deadline| Script::new().lost().status(200).run(&STEADY.deadline(deadline), Safety::Read);
+    assert_eq!((run(ms(300)).reason(), run(ms(300)).elapsed()), (Some(Reason::Deadline), ms(0)));
+    assert!(run(ms(301)).is_ok());
+}
+
+#[test]
+fn a_hint_past_the_deadline_gives_up_now_and_is_reported() {
+    let script = Script::new().status(429).header("retry-after", "10");
+    let run = script.run(&STEADY.deadline(secs(5)), Safety::Read);
+    assert_eq!((run.reason(), run.elapsed()), (Some(Reason::Deadline), ms(0)));
+    assert_eq!(run.failure().unwrap().hint(), Some(secs(10)));
+}
+
+#[test]
+fn an_attempts_timeout_is_cut_to_the_time_that_is_left() {
+    let mut call = Call::new(&STEADY.deadline(secs(1)), Safety::Read, 0);
+    assert_eq!(call.poll(Tick(0)), send(1, 1000));
+    assert_eq!(call.report(1, LOST, Tick(100)), sleep(300));
+    assert_eq!(call.poll(Tick(400)), send(2, 600));
+}
+
+#[test]
+fn the_deadline_runs_from_the_first_poll() {
+    let mut call = Call::new(&STEADY.deadline(secs(1)), Safety::Read, 0);
+    assert_eq!(call.poll(Tick(5_000_000)), send(1, 1000));
+}
+
+#[test]
+fn a_deadline_of_zero_sends_nothing() {
+    let run = Script::new().status(200).run(&STEADY.deadline(Duration::ZERO), Safety::Once);
+    assert_eq!((run.attempts(), run.reason()), (0, Some(Reason::Deadline)));
+    assert_eq!(run.effect(), Effect::NotApplied);
+}
+
+#[test]
+fn a_success_that_is_reported_past_the_deadline_is_still_a_success() {
+    let mut call = in_flight(&STEADY.deadline(secs(1)), Safety::Once);
+    assert_eq!(call.report(1, Outcome::SUCCESS, Tick(5000)), Action::Done);
+}
+
+#[test]
+fn an_upload_that_advances_is_cut_only_by_a_deadline_that_someone_chose() {
+    let timeout =
+        |policy: Policy, at| in_flight(&policy, Safety::Once).timeout_after_progress(Tick(at));
+    assert_eq!(timeout(STEADY, 500_000), Millis(30_000));
+    assert_eq!(timeout(STEADY.no_deadline(), 500_000), Millis(30_000));
+    let chosen = STEADY.deadline(secs(120));
+    assert_eq!(timeout(chosen, 10_000), Millis(30_000));
+    assert_eq!(timeout(chosen, 110_000), Millis(10_000));
+    assert_eq!(timeout(chosen, 500_000), Millis(0));
+}

@@ -1,0 +1,47 @@
+//! A key protects a retry only while the server remembers it.
+
+use redrive::{Effect, Policy, Reason, Safety, Tick};
+use redrive_sim::Script;
+
+use crate::scene::{HOUR, LOST, REFUSED, STEADY, gave_up, ms, send, waiting};
+
+const PATIENT: Policy = STEADY.no_deadline();
+
+#[test]
+fn a_keyed_call_that_may_have_been_applied_stops_an_hour_before_its_key_is_forgotten() {
+    let wake = |at| waiting(&PATIENT, Safety::Keyed, LOST).poll(Tick(at));
+    assert_eq!(wake(23 * HOUR - 1), send(2, 30_000));
+    let failure = gave_up(wake(23 * HOUR));
+    assert_eq!((failure.reason(), failure.effect()), (Reason::KeyExpired, Effect::Unknown));
+}
+
+#[test]
+fn a_call_that_does_not_lean_on_its_key_goes_on() {
+    for (safety, outcome) in [(Safety::Keyed, REFUSED), (Safety::Repeatable, LOST)] {
+        assert_eq!(waiting(&PATIENT, safety, outcome).poll(Tick(48 * HOUR)), send(2, 30_000));
+    }
+}
+
+#[test]
+fn a_wait_that_would_outlast_the_key_gives_up_now() {
+    let policy = PATIENT.base_delay(ms(23 * HOUR)).max_delay(ms(23 * HOUR));
+    for script in [Script::new().lost(), Script::new().truncated()] {
+        let run = script.status(200).run(&policy, Safety::Keyed);
+        assert_eq!((run.reason(), run.elapsed()), (Some(Reason::KeyExpired), ms(0)));
+    }
+}
+
+#[test]
+fn the_margin_is_an_hour_or_half_of_a_short_lifetime() {
+    for (lifetime, trusted) in [
+        (72 * HOUR, 71 * HOUR),
+        (3 * HOUR, 2 * HOUR),
+        (HOUR * 3 / 2, HOUR * 3 / 4),
+        (60_000, 30_000),
+    ] {
+        let wake =
+            |at| waiting(&PATIENT.key_lifetime(ms(lifetime)), Safety::Keyed, LOST).poll(Tick(at));
+        assert_eq!(wake(trusted - 1), send(2, 30_000));
+        assert_eq!(gave_up(wake(trusted)).reason(), Reason::KeyExpired);
+    }
+}
