@@ -1,5 +1,8 @@
 //! Runs redrive's real rules in virtual time, for deterministic tests.
 //!
+//! A [`Script`] plays one call. A [`Storm`] plays a fleet of clients against a server that counts
+//! what it really did. [`for_seeds`] repeats either, and names the seed that fails.
+//!
 //! ```
 //! use redrive::{Effect, Policy, Safety};
 //! use redrive_sim::Script;
@@ -8,8 +11,23 @@
 //! assert_eq!((run.attempts(), run.effect()), (1, Effect::Unknown));
 //! ```
 
+mod client;
+mod error;
+mod report;
 mod run;
+mod scenario;
 mod script;
+mod seeds;
+mod server;
+mod storm;
+mod world;
 
+pub use client::{Client, Next};
+pub use error::StormError;
+pub use report::{Report, Slice};
 pub use run::Run;
+pub use scenario::Scenario;
 pub use script::Script;
+pub use seeds::for_seeds;
+pub use server::{Met, Reply, Request};
+pub use storm::Storm;
