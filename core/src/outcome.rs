@@ -119,12 +119,16 @@ impl Outcome {
 
     /// Folds in a retrying call that ran inside this attempt and gave up, so that the two loops
     /// do not multiply and the inner one's effect is not lost.
+    ///
+    /// An inner call that made one attempt, because its retries are off or it saw no use in
+    /// another, leaves the decision to this one.
     #[must_use]
     pub fn around(self, inner: &Failure) -> Self {
-        let never_retried = inner.reason == Reason::NotRetryable && inner.attempts <= 1;
+        let never_retried = inner.attempts <= 1
+            && matches!(inner.reason, Reason::NotRetryable | Reason::AttemptsExhausted);
         let mut outcome = self.at_least(inner.effect.min(Effect::Unknown));
         match self.verdict {
-            Verdict::Success | Verdict::Stop(Reason::Cancelled) => return self,
+            Verdict::Success | Verdict::Blocked | Verdict::Stop(Reason::Cancelled) => return self,
             _ if never_retried => {}
             _ => {
                 outcome.verdict = Verdict::Stop(inner.reason);
@@ -132,6 +136,12 @@ impl Outcome {
             }
         }
         outcome
+    }
+
+    /// Whether the attempt failed in a way that may pass.
+    #[inline]
+    pub fn is_transient(&self) -> bool {
+        self.verdict == Verdict::Retry
     }
 
     /// Whether the call ends well with this attempt.
@@ -153,9 +163,14 @@ impl Outcome {
 }
 
 impl From<Failure> for Outcome {
-    /// The outcome of an attempt that was itself a retrying call. It is final.
+    /// The outcome of an attempt that was itself a retrying call. It is final, unless that
+    /// call's retries were off.
     fn from(inner: Failure) -> Self {
-        let mut outcome = Self::new(Verdict::Stop(inner.reason), inner.effect);
+        let verdict = match (inner.reason, inner.attempts) {
+            (Reason::AttemptsExhausted, 1) => Verdict::Retry,
+            (reason, _) => Verdict::Stop(reason),
+        };
+        let mut outcome = Self::new(verdict, inner.effect);
         outcome.hint = inner.hint.map_or(Hint::None, Hint::After);
         outcome
     }

@@ -117,6 +117,11 @@ impl Snapshot {
         self.key.as_ref()
     }
 
+    /// What a second copy of the request would do.
+    pub const fn safety(&self) -> Safety {
+        self.progress.safety
+    }
+
     /// What the call may have done. An attempt in flight makes it at least unknown.
     pub const fn effect(&self) -> Effect {
         self.progress.effect
