@@ -1,14 +1,25 @@
 //! The circuit breaker, for callers who would rather fail at once than wait.
 
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use crate::Tick;
-use crate::origin::update;
+use crate::atomic::{Stamp, Word};
 use crate::policy::time;
+use crate::{Call, Tick};
 
 /// When an [`Origin`](crate::Origin) stops sending, and for how long.
+///
+/// Each failed attempt counts one up and each answered one counts one down, to no less than zero.
+/// At the limit the breaker opens, and calls give up with [`Overloaded`](crate::Reason::Overloaded)
+/// instead of sending. After each cooldown one attempt goes out as a probe. Its answer closes the
+/// breaker.
+///
+/// ```
+/// use core::time::Duration;
+/// use redrive::{Breaker, Origin};
+///
+/// static API: Origin =
+///     Origin::with_breaker(Breaker::DEFAULT.failures(5).cooldown(Duration::from_secs(30)));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Breaker {
@@ -39,46 +50,57 @@ impl Default for Breaker {
     }
 }
 
+/// A breaker's state. "Half open" is not part of it, so a probe that is dropped wedges nothing.
 #[derive(Debug)]
 pub(crate) struct Circuit {
     settings: Breaker,
-    lead: AtomicU32,
-    opened_at: AtomicU32,
-    probed_at: AtomicU32,
+    lead: Word,
+    opened: Stamp,
+    /// When it opened, or the latest probe began or failed.
+    cooling: Stamp,
 }
 
 impl Circuit {
     pub(crate) const fn new(settings: Breaker) -> Self {
-        Self {
-            settings,
-            lead: AtomicU32::new(0),
-            opened_at: AtomicU32::new(0),
-            probed_at: AtomicU32::new(0),
-        }
+        Self { settings, lead: Word::new(0), opened: Stamp::never(), cooling: Stamp::never() }
     }
 
-    fn is_open(&self) -> bool {
-        self.lead.load(Relaxed) >= self.settings.failures
+    #[inline]
+    pub(crate) fn is_open(&self) -> bool {
+        self.lead.get() >= self.settings.failures
     }
 
-    pub(crate) fn admit(&self, now: Tick) -> Result<(), ()> {
-        let due = |at| (now.since(Tick(at)).0 >= self.settings.cooldown).then_some(now.0);
-        if !self.is_open() || update(&self.probed_at, due) { Ok(()) } else { Err(()) }
+    pub(crate) fn has_cooled(&self, now: Tick) -> bool {
+        self.cooling.age(now) >= self.settings.cooldown
     }
 
-    pub(crate) fn answered(&self, sent_at: Tick) {
+    /// Takes the one probe that a cooldown allows.
+    pub(crate) fn probe(&self, now: Tick) -> bool {
+        self.cooling.renew(self.settings.cooldown, now)
+    }
+
+    #[inline]
+    pub(crate) fn answered(&self, call: &Call) {
+        let limit = self.settings.failures;
+        self.lead.update(|lead| match lead < limit {
+            true => lead.checked_sub(1),
+            false => self.was_probe(call).then_some(0),
+        });
+    }
+
+    pub(crate) fn failed(&self, call: &Call) {
         if !self.is_open() {
-            update(&self.lead, |lead| lead.checked_sub(1));
-        } else if sent_at.since(Tick(self.opened_at.load(Relaxed))).0 >= self.settings.cooldown {
-            self.lead.store(0, Relaxed);
+            // Before the count, so that whoever sees it open finds these set.
+            self.opened.set(call.clock);
+            self.cooling.set(call.clock);
+            self.lead.update(|lead| (lead < self.settings.failures).then(|| lead + 1));
+        } else if self.was_probe(call) {
+            self.cooling.set(call.clock);
         }
     }
 
-    pub(crate) fn failed(&self, now: Tick) {
-        if !self.is_open() {
-            self.opened_at.store(now.0, Relaxed);
-            self.probed_at.store(now.0, Relaxed);
-            update(&self.lead, |lead| lead.checked_add(1));
-        }
+    /// An attempt from before the breaker opened says nothing of the server now.
+    fn was_probe(&self, call: &Call) -> bool {
+        self.opened.age(call.clock) >= call.latency().saturating_add(self.settings.cooldown)
     }
 }

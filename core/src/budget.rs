@@ -1,79 +1,197 @@
-//! The retry budget: answers earn retries.
+//! The retry budget: answers earn retries, and a client that hears nothing may still probe.
 
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use crate::atomic::{Stamp, Timer, Word};
+use crate::strain::Strain;
+use crate::{Call, Tick};
 
-use crate::Tick;
-use crate::origin::update;
+/// What a retry or a hedge costs.
+const PRICE: u32 = 64;
+/// Pays for every retry until about two requests in three fail. An answered retry is refunded too.
+const EARNED_BY_ANSWER: u32 = PRICE * 3 / 2;
+/// Just under 5% of a hedge.
+const EARNED_FOR_HEDGES: u32 = 3;
+/// After a stall, earnings grow from nothing over this time, so a queue shows before it is long.
+const RAMP: u32 = 4096;
+/// After this long without a request, what the budget knew is out of date and it starts full.
+const IDLE: u32 = 60_000;
+/// The quiet before a probe by a call that is alone. It is below the default's shortest wait.
+const QUIET_ALONE: u32 = 125;
+/// The same among other calls. It grows by half with each probe.
+const QUIET_AMONG_OTHERS: u32 = 1000;
+const QUIET_AT_MOST: u32 = 15_000;
 
-const RETRY: u32 = 64;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Purse {
-    Faults,
-    Invited,
+/// How a call's next attempt is paid for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fare {
+    /// It follows no failure that this origin saw.
+    Free = 0,
+    /// Paid when the failure came, out of earnings that would have overflowed before the retry.
+    Prepaid = 1,
+    Due = 2,
+    /// The server asked the call to come back.
+    Invited = 3,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Budget {
-    faults: Bucket<10>,
+    retries: Bucket<10>,
+    /// Deep, because a throttle may turn a whole batch away twice before it serves any of it.
     invited: Bucket<1000>,
-    hedges: Bucket<4>,
-    probed_at: AtomicU32,
+    hedges: Bucket<32>,
+    strain: Strain,
+    ramp: Timer<RAMP>,
+    /// The latest failure, slow answer or probe.
+    troubled: Stamp,
+    /// When the latest failed attempt or probe was sent, which tells a call that it is alone.
+    troubled_by: Stamp,
+    /// How long the origin must be quiet before a probe.
+    quiet: Word,
 }
 
 impl Budget {
     pub(crate) const fn new() -> Self {
-        let probed_at = AtomicU32::new(0);
-        Self { faults: Bucket::new(), invited: Bucket::new(), hedges: Bucket::new(), probed_at }
+        Self {
+            retries: Bucket::holding(10),
+            invited: Bucket::holding(1000),
+            hedges: Bucket::holding(2),
+            strain: Strain::new(),
+            ramp: Timer::stopped(),
+            troubled: Stamp::never(),
+            troubled_by: Stamp::never(),
+            quiet: Word::new(0),
+        }
+    }
+
+    /// The server dealt with the call's attempt.
+    #[inline]
+    pub(crate) fn answered(&self, call: &Call) {
+        if self.strain.answered(call) {
+            return self.yield_to_first_attempts(call.clock);
+        }
+        let mut earned = EARNED_BY_ANSWER + if call.attempts > 1 { PRICE } else { 0 };
+        if let Some(rest) = self.ramp.rest(call.clock) {
+            earned = earned * (RAMP - rest) / RAMP;
+        }
+        self.retries.earn(earned);
+        self.invited.earn(earned);
+        self.hedges.earn(EARNED_FOR_HEDGES);
+    }
+
+    /// The call's attempt failed in a way that may pass.
+    #[inline]
+    pub(crate) fn failed(&self, call: &Call) {
+        if self.retries.missing() > 0
+            && self.quiet_for(call.clock).saturating_sub(call.latency()) >= IDLE
+        {
+            self.retries.earn(u32::MAX);
+            self.invited.earn(u32::MAX);
+        }
+        if self.retries.missing() == 0 {
+            self.quiet.set(0);
+        }
+        if self.strain.failed(call) && self.strain.is_stalled() {
+            self.yield_to_first_attempts(call.clock);
+        }
+        self.troubled.set(call.clock);
+        self.troubled_by.set(call.sent_at);
+    }
+
+    /// Pays for a retry ahead of time, but leaves half for the calls that have waited longer.
+    #[inline]
+    pub(crate) fn prepay(&self) -> Fare {
+        if self.retries.spend(4) { Fare::Prepaid } else { Fare::Due }
+    }
+
+    /// Whether the attempt that is due may go out.
+    #[inline]
+    pub(crate) fn admits(&self, fare: Fare, call: &Call) -> bool {
+        match fare {
+            Fare::Free => true,
+            Fare::Prepaid if self.ramp.rest(call.clock).is_none() => true,
+            Fare::Prepaid | Fare::Due => self.retries.spend(0) || self.probe(call),
+            Fare::Invited => self.invited.spend(0) || self.probe(call),
+        }
+    }
+
+    /// Pays for a hedge, unless even retries are being held back.
+    pub(crate) fn hedge(&self) -> bool {
+        !self.retries.is_empty() && self.hedges.spend(0)
+    }
+
+    #[cold]
+    fn yield_to_first_attempts(&self, now: Tick) {
+        self.retries.empty();
+        self.troubled.set(now);
+        if self.strain.is_stalled() {
+            self.ramp.extend(RAMP, now);
+        }
+    }
+
+    /// Lets an unpaid retry out when nothing else would find out that the server is back.
+    #[cold]
+    fn probe(&self, call: &Call) -> bool {
+        let (now, alone) = (call.clock, self.troubled_by.is(call.sent_at));
+        let quiet = self.quiet.get().max(if alone { QUIET_ALONE } else { QUIET_AMONG_OTHERS });
+        let goes = self.quiet_for(now) >= quiet && self.troubled.renew(quiet, now);
+        if goes {
+            self.troubled_by.set(now);
+        }
+        self.quiet.set(if goes && !alone { QUIET_AT_MOST.min(quiet + quiet / 2) } else { quiet });
+        goes
     }
 
     #[inline]
-    pub(crate) fn deposit(&self, retried: bool) {
-        let amount = RETRY * 3 / 4 + if retried { RETRY } else { 0 };
-        self.faults.earn(amount);
-        self.invited.earn(amount);
-        self.hedges.earn(3);
-    }
-
-    pub(crate) fn withdraw(&self, purse: Purse, now: Tick) -> bool {
-        let paid = match purse {
-            Purse::Faults => self.faults.spend(),
-            Purse::Invited => self.invited.spend(),
-        };
-        paid || update(&self.probed_at, |at| (now.since(Tick(at)).0 >= 2000).then_some(now.0))
-    }
-
-    pub(crate) fn hedge(&self) -> bool {
-        self.hedges.spend()
+    fn quiet_for(&self, now: Tick) -> u32 {
+        self.troubled.age(now).min(self.strain.unanswered_for(now))
     }
 }
 
-/// Two counters that wrap, so that a deposit needs no read-modify-write.
-#[derive(Debug, Default)]
+/// Holds up to `SIZE` times the price, as two totals that wrap.
+///
+/// Earning is a plain store, and none at all when full. A race can lose earnings, but never undo
+/// spending, so it errs on the server's side.
+#[derive(Debug)]
 struct Bucket<const SIZE: u32> {
-    earned: AtomicU32,
-    spent: AtomicU32,
+    earned: Word,
+    spent: Word,
 }
 
 impl<const SIZE: u32> Bucket<SIZE> {
-    const fn new() -> Self {
-        Self { earned: AtomicU32::new(0), spent: AtomicU32::new(0) }
+    const FULL: u32 = SIZE * PRICE;
+
+    const fn holding(count: u32) -> Self {
+        Self { earned: Word::new(0), spent: Word::new((SIZE - count) * PRICE) }
+    }
+
+    #[inline]
+    fn missing(&self) -> u32 {
+        self.spent.get().wrapping_sub(self.earned.get())
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.missing() > Self::FULL - PRICE
     }
 
     #[inline]
     fn earn(&self, amount: u32) {
-        let (earned, spent) = (self.earned.load(Relaxed), self.spent.load(Relaxed));
-        let missing = spent.wrapping_sub(earned).min(SIZE * RETRY);
-        if missing > 0 {
-            self.earned.store(spent.wrapping_sub(missing.saturating_sub(amount)), Relaxed);
+        let (earned, spent) = (self.earned.get(), self.spent.get());
+        if earned != spent {
+            let missing = spent.wrapping_sub(earned).min(Self::FULL).saturating_sub(amount);
+            self.earned.set(spent.wrapping_sub(missing));
         }
     }
 
-    fn spend(&self) -> bool {
-        update(&self.spent, |spent| {
-            let missing = spent.wrapping_sub(self.earned.load(Relaxed));
-            (missing <= (SIZE - 1) * RETRY).then_some(spent.wrapping_add(RETRY))
+    /// Spends the price, if `reserve` times as much would be left.
+    #[inline]
+    fn spend(&self, reserve: u32) -> bool {
+        self.spent.update(|spent| {
+            let missing = spent.wrapping_sub(self.earned.get());
+            (missing <= Self::FULL - (reserve + 1) * PRICE).then_some(spent.wrapping_add(PRICE))
         })
+    }
+
+    fn empty(&self) {
+        self.earned.set(self.spent.get().wrapping_sub(Self::FULL));
     }
 }

@@ -24,6 +24,7 @@
 extern crate std;
 
 mod answer;
+mod atomic;
 mod backoff;
 mod breaker;
 mod budget;
@@ -53,6 +54,7 @@ mod settings;
 mod snapshot;
 #[cfg(feature = "serde")]
 mod stored;
+mod strain;
 mod time;
 
 pub use answer::Answer;

@@ -1,13 +1,10 @@
 //! What one client's calls to one server share, and how a call consults it.
 
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
-
 use crate::breaker::Circuit;
-use crate::budget::{Budget, Purse};
+use crate::budget::{Budget, Fare};
 use crate::call::Phase;
 use crate::outcome::Verdict;
-use crate::pause::Pause;
+use crate::pause::{MOST_IN_A_ROW, Pause};
 use crate::policy::Sharing;
 use crate::{Action, Breaker, Call, Effect, Outcome, Reason, Safety, Tick};
 
@@ -25,19 +22,12 @@ use crate::{Action, Breaker, Call, Effect, Outcome, Reason, Safety, Tick};
 /// let Action::Send { attempt, .. } = API.poll(&mut call, Tick(0)) else { unreachable!() };
 /// assert_eq!(API.report(&mut call, attempt, Outcome::SUCCESS, Tick(20)), Action::Done);
 /// ```
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Origin {
     budget: Budget,
     pause: Pause,
     circuit: Option<Circuit>,
 }
-
-// The top three bits of `Call::flags` are kept here, and describe the current wait.
-/// The server asked the call to come back: with a 429, or with a hint.
-const INVITED: u8 = 0x80;
-/// How many pauses the call has sat out.
-const PAUSES: u8 = 0x60;
-const ONE_PAUSE: u8 = 0x20;
 
 impl Origin {
     /// An origin with a full budget and no breaker.
@@ -50,29 +40,30 @@ impl Origin {
         Self { circuit: Some(Circuit::new(breaker)), ..Self::new() }
     }
 
-    /// [`Call::poll`], but an attempt that is due may be put off by the pause, refused by the
-    /// breaker or, if it is a retry, skipped by the budget.
+    /// [`Call::poll`], but an attempt that is due may be refused by the breaker, put off by the
+    /// pause or, if it is a retry, skipped by the budget.
+    ///
+    /// A skipped retry is used up, and the call sleeps until its next one. If there is none, it
+    /// gives up with [`Reason::Overloaded`]. The budget never holds back a call's first attempt,
+    /// its first after a [`Snapshot`](crate::Snapshot), or the one with fresh credentials.
     #[inline]
     pub fn poll(&self, call: &mut Call, now: Tick) -> Action {
         let was_in_flight = call.phase == Phase::InFlight;
         if let Some(action) = call.unless_due(now) {
             if was_in_flight && call.phase != Phase::InFlight {
-                self.failed(call, Outcome::UNCLASSIFIED);
+                self.learn(call, Outcome::UNCLASSIFIED);
             }
             return action;
         }
-        if call.left.sharing.has(Sharing::PAUSE)
-            && let Some(action) = self.pause.hold(call, (call.flags & PAUSES) / ONE_PAUSE)
+        if let Some(circuit) = &self.circuit
+            && circuit.is_open()
         {
-            call.flags += ONE_PAUSE;
+            return self.poll_open(circuit, call);
+        }
+        if let Some(action) = self.paused(call) {
             return action;
         }
-        let is_retry = call.attempts > 0 && !call.needs_refresh();
-        match self.circuit.as_ref().map(|circuit| circuit.admit(call.clock)) {
-            Some(Err(())) => call.give_up(Reason::Overloaded),
-            _ if is_retry && call.left.sharing.has(Sharing::BUDGET) => self.retry(call),
-            _ => call.send(),
-        }
+        if self.budget.admits(call.fare(), call) { call.send() } else { call.skip() }
     }
 
     /// [`Call::report`], which also tells the origin how the server is doing.
@@ -80,70 +71,135 @@ impl Origin {
     pub fn report(&self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
         let awaited = call.awaits(attempt);
         let action = call.report(attempt, outcome, now);
-        if awaited {
-            match outcome.verdict {
-                Verdict::Success => self.answered(call),
-                _ => self.failed(call, outcome),
-            }
+        match outcome.verdict {
+            _ if !awaited => {}
+            Verdict::Success => self.answered(call),
+            _ => self.learn(call, outcome),
         }
         action
     }
 
     /// Whether a second copy of the attempt in flight may go out. If so, it is paid for.
+    ///
+    /// Only a [`Safety::Read`] is hedged, at most once for 20 answers, and not while the origin is
+    /// paused, its breaker is open or its budget is spent. Report whichever copy ends the attempt.
     pub fn hedge(&self, call: &Call, now: Tick) -> bool {
         call.safety == Safety::Read
             && call.phase == Phase::InFlight
+            && !self.circuit.as_ref().is_some_and(Circuit::is_open)
             && self.pause.rest(now).is_none()
             && self.budget.hedge()
     }
 
-    fn retry(&self, call: &mut Call) -> Action {
-        let purse = if call.flags & INVITED == 0 { Purse::Faults } else { Purse::Invited };
-        if self.budget.withdraw(purse, call.clock) {
-            return call.send();
+    #[cold]
+    fn poll_open(&self, circuit: &Circuit, call: &mut Call) -> Action {
+        if circuit.has_cooled(call.clock) {
+            if let Some(action) = self.paused(call) {
+                return action;
+            }
+            if circuit.probe(call.clock) {
+                return call.send();
+            }
         }
-        match call.take_retry().map(|wait| call.sleep(wait)) {
-            Some(sleep @ Action::Sleep(_)) => sleep,
-            _ => call.give_up(Reason::Overloaded),
-        }
+        call.give_up(Reason::Overloaded)
+    }
+
+    #[inline]
+    fn paused(&self, call: &mut Call) -> Option<Action> {
+        let rest = self.pause.rest(call.clock).filter(|_| call.left.sharing.has(Sharing::PAUSE))?;
+        let action = self.pause.hold(call, rest, call.pauses())?;
+        call.note(call.fare(), call.pauses() + 1);
+        Some(action)
     }
 
     #[inline]
     fn answered(&self, call: &Call) {
-        self.budget.deposit(call.attempts > 1);
+        self.budget.answered(call);
         if let Some(circuit) = &self.circuit {
-            circuit.answered(call.sent_at);
+            circuit.answered(call);
         }
     }
 
-    fn failed(&self, call: &mut Call, outcome: Outcome) {
-        call.flags &= !(INVITED | PAUSES);
-        let hint = outcome.hint.measured();
-        if hint.is_some() || (outcome.throttled && outcome.effect == Effect::NotApplied) {
-            call.flags |= INVITED;
-        }
-        if let Some(hint) = hint.filter(|_| outcome.throttled)
-            && call.left.sharing.has(Sharing::PAUSE)
-        {
-            self.pause.extend(hint, call.clock);
-            call.flags |= ONE_PAUSE;
-        }
-        match (outcome.verdict, &self.circuit) {
-            (Verdict::Retry, Some(circuit)) => circuit.failed(call.clock),
-            (Verdict::Stop(Reason::NotRetryable) | Verdict::RetryIfRefreshed, _) => {
+    /// Takes in an attempt that was no success, after the call has.
+    #[inline]
+    fn learn(&self, call: &mut Call, outcome: Outcome) {
+        match outcome.verdict {
+            Verdict::Retry => {
+                self.budget.failed(call);
+                if let Some(circuit) = &self.circuit {
+                    circuit.failed(call);
+                }
+            }
+            Verdict::RetryIfRunning if call.phase == Phase::Waiting => self.budget.failed(call),
+            // A 404 or a 401 comes from a server that is doing its work.
+            Verdict::RetryIfRunning
+            | Verdict::RetryIfRefreshed
+            | Verdict::Stop(Reason::NotRetryable | Reason::KeyConflict)
+                if outcome.effect != Effect::Unknown && !outcome.throttled =>
+            {
                 self.answered(call);
             }
             _ => {}
         }
+        let (hint, sharing) = (outcome.hint.measured(), call.left.sharing);
+        let pause = hint.filter(|_| outcome.throttled && sharing.has(Sharing::PAUSE));
+        if let Some(hint) = pause {
+            self.pause.extend(hint, call.clock);
+        }
+        let is_429 = outcome.throttled && outcome.effect == Effect::NotApplied;
+        let retries = call.phase == Phase::Waiting && !call.needs_refresh();
+        let fare = match retries && sharing.has(Sharing::BUDGET) {
+            false => Fare::Free,
+            // A server that is down may well hint at every attempt, and is believed twice.
+            true if is_429 || (hint.is_some() && call.attempts <= 2) => Fare::Invited,
+            true => self.budget.prepay(),
+        };
+        call.note(fare, pause.is_some().into());
     }
 }
 
-/// Replaces `cell`'s value unless `change` declines, and says whether it did.
-#[inline]
-pub(crate) fn update(cell: &AtomicU32, change: impl Fn(u32) -> Option<u32>) -> bool {
-    #[cfg(target_has_atomic = "32")]
-    return cell.fetch_update(Relaxed, Relaxed, change).is_ok();
-    // Without compare-and-swap, an interrupt between the two steps can let one more retry through.
-    #[cfg(not(target_has_atomic = "32"))]
-    return change(cell.load(Relaxed)).map(|value| cell.store(value, Relaxed)).is_some();
+impl Default for Origin {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+// The upper four bits of `Call::flags` are the origin's notes on the call's next attempt.
+const FARE_SHIFT: u8 = 4;
+const PAUSES_SHIFT: u8 = 6;
+const _: () = assert!(MOST_IN_A_ROW <= u8::MAX >> PAUSES_SHIFT);
+
+impl Call {
+    #[inline]
+    fn note(&mut self, fare: Fare, pauses: u8) {
+        self.flags = self.flags & 0x0f | (fare as u8) << FARE_SHIFT | pauses << PAUSES_SHIFT;
+    }
+
+    #[inline]
+    fn fare(&self) -> Fare {
+        match self.flags >> FARE_SHIFT & 3 {
+            0 => Fare::Free,
+            1 => Fare::Prepaid,
+            2 => Fare::Due,
+            _ => Fare::Invited,
+        }
+    }
+
+    /// How many pauses the call has sat out since its last attempt.
+    #[inline]
+    fn pauses(&self) -> u8 {
+        self.flags >> PAUSES_SHIFT
+    }
+
+    /// Uses up the retry that is due without sending it.
+    #[cold]
+    fn skip(&mut self) -> Action {
+        // Its chances come no faster than if it had been sent and refused again.
+        let hint = self.hint.map_or(0, |hint| hint.0);
+        let least = hint.saturating_add(self.dice.below(hint / 10 + 1));
+        match self.take_retry().map(|backoff| self.sleep(backoff.max(least))) {
+            Some(sleep @ Action::Sleep(_)) => sleep,
+            _ => self.give_up(Reason::Overloaded),
+        }
+    }
 }
