@@ -4,9 +4,10 @@ use crate::Safety;
 
 /// The safety of one operation of an API.
 ///
-/// A segment in braces matches any one segment. Where two routes match, the one with fewer such
-/// segments wins. Empty segments and the query do not count. A [`Safety::Keyed`] route gets a
-/// generated key unless the request has one.
+/// A name in braces matches any one segment, and `{id}:cancel` one that ends in `:cancel`. Where
+/// two routes match, the one with fewer such placeholders wins, and one with a suffix counts as
+/// half. Empty segments and the query do not count. A [`Safety::Keyed`] route gets a generated key
+/// unless the request has one.
 ///
 /// ```
 /// use redrive::{Policy, Route, Safety, Unlisted};
@@ -47,7 +48,7 @@ impl Route {
         Self { method, path, safety }
     }
 
-    /// How many placeholders it took to match, if the route matches.
+    /// How many halves of a placeholder it took to match, if the route matches.
     fn fit<'a>(&self, mut path: impl Iterator<Item = &'a [u8]>) -> Option<u32> {
         let mut placeholders = 0;
         let mut pattern = self.path.as_bytes();
@@ -55,16 +56,18 @@ impl Route {
             while let [b'/', rest @ ..] = pattern {
                 pattern = rest;
             }
-            let Some(segment) = path.next() else {
+            let Some(mut segment) = path.next() else {
                 return pattern.is_empty().then_some(placeholders);
             };
-            pattern = if let [b'{', ..] = pattern {
-                placeholders += 1;
-                let end = pattern.iter().position(|&byte| byte == b'/');
-                pattern.get(end.unwrap_or(pattern.len())..)?
-            } else {
-                pattern.strip_prefix(segment).filter(|rest| matches!(rest, [] | [b'/', ..]))?
-            };
+            if let [b'{', ..] = pattern {
+                pattern = pattern.splitn(2, |&byte| byte == b'}').nth(1)?;
+                let suffix = pattern.iter().take_while(|&&byte| byte != b'/').count();
+                let name = segment.len().checked_sub(suffix).filter(|&len| len > 0)?;
+                segment = segment.get(name..)?;
+                placeholders += if suffix == 0 { 2 } else { 1 };
+            }
+            pattern =
+                pattern.strip_prefix(segment).filter(|rest| matches!(rest, [] | [b'/', ..]))?;
         }
     }
 }

@@ -49,6 +49,23 @@ fn the_route_with_fewer_placeholders_wins_wherever_it_is_listed() {
 }
 
 #[test]
+fn text_after_a_placeholder_must_match_too() {
+    const JOBS: Policy = Policy::DEFAULT.routes(&[
+        Route::new("POST", "/jobs/{id}:cancel", Safety::Repeatable),
+        Route::new("POST", "/users/{id}.json/find", Safety::Read),
+        Route::new("POST", "/files/{id}", Safety::Repeatable),
+        Route::new("POST", "/files/{id}:copy", Safety::Once),
+        Route::new("POST", "/unclosed/{id", Safety::Read),
+    ]);
+    assert_eq!(safety(&JOBS, "POST", "/jobs/7:cancel"), Safety::Repeatable);
+    assert_eq!(safety(&JOBS, "POST", "/users/7.json/find"), Safety::Read);
+    assert_eq!(safety(&JOBS, "POST", "/files/7"), Safety::Repeatable);
+    for path in ["/jobs/7:restart", "/jobs/7", "/jobs/:cancel", "/files/7:copy", "/unclosed/7"] {
+        assert_eq!(safety(&JOBS, "POST", path), Safety::Once, "{path}");
+    }
+}
+
+#[test]
 fn empty_segments_the_query_and_the_fragment_do_not_count() {
     for path in ["/charges/", "//charges", "charges", "/charges?next=/a/b", "/charges#/a"] {
         assert_eq!(safety(&BILLING, "POST", path), Safety::Keyed, "{path}");

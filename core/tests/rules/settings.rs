@@ -146,7 +146,9 @@ fn an_impossible_value_gets_an_error_that_names_its_setting() {
     for value in ["-1", "1.5", "4294967296", "1e99", "true", "null", "[]", "{}", r#""3s""#] {
         refused(&format!(r#"{{"retries": {value}}}"#), "`retries` to be a whole number");
     }
-    for value in ["300", r#""300""#, r#""-1s""#, r#""1d""#, r#""1s?""#, r#""none""#, "false"] {
+    for value in
+        ["300", r#""300""#, r#""-1s""#, r#""1d""#, r#""1s?""#, r#""1s,2s""#, r#""none""#, "false"]
+    {
         refused(
             &format!(r#"{{"base_delay": {value}}}"#),
             "`base_delay` to be a duration with a unit",
