@@ -120,7 +120,11 @@ impl fmt::Display for Message {
         })?;
         match (reason, hint) {
             (Reason::HintTooLong, Some(hint)) => {
-                write!(f, ": the server asks for a wait of {hint}, over the limit of {max_hint}")?;
+                write!(f, ": the server asks for a wait of {hint}, over the limit")?;
+                // Otherwise the limit was that of a call nested in this one.
+                if hint > max_hint {
+                    write!(f, " of {max_hint}")?;
+                }
             }
             (_, Some(hint)) => write!(f, ", and the server asks for a wait of {hint}")?,
             (_, None) => {}
