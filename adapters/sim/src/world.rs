@@ -116,7 +116,9 @@ impl<'a, C: Client> World<'a, C> {
         if self.calls.len() > MOST_AT_ONCE {
             return Err(StormError::TooManyAtOnce { most: MOST_AT_ONCE });
         }
-        if steps > MOST_STEPS_A_CALL * calls.max(10_000) {
+        let most = Scenario::MAX_CALLS as f64;
+        StormError::unless_within("the number of calls", calls as f64, 0.0, 2.0 * most)?;
+        if steps > MOST_STEPS_A_CALL * calls.max(1000) {
             return Err(StormError::TooManySteps { most: MOST_STEPS_A_CALL });
         }
         Ok(())

@@ -1,7 +1,11 @@
 //! The `redrive-sim` command.
 
 mod case;
+mod input;
+mod plot;
 mod replay;
+mod scenario;
+mod storm;
 
 use std::io;
 use std::process::ExitCode;
@@ -14,11 +18,14 @@ use clap::Parser;
 enum Command {
     /// Plays scripted calls, one JSON case a line, and prints what each did.
     Replay(replay::Args),
+    /// Puts a fleet of clients through a fault, and compares what each policy costs.
+    Storm(storm::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Replay(args) => replay::run(&args),
+        Command::Storm(args) => storm::run(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // `redrive-sim ... | head` is no failure.

@@ -1,6 +1,5 @@
 //! `redrive-sim replay`: reads cases and prints what each did.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 
 use crate::case::{Case, Played};
+use crate::input;
 
 const MAX_LINE: u64 = 16 << 20;
 
@@ -26,12 +26,7 @@ pub(crate) struct Args {
 
 /// A bad line is reported with its number, and the lines after it still run.
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let mut input: Box<dyn BufRead> = if args.file.as_os_str() == "-" {
-        Box::new(io::stdin().lock())
-    } else {
-        let opened = File::open(&args.file);
-        Box::new(BufReader::new(opened.with_context(|| args.file.display().to_string())?))
-    };
+    let mut input = BufReader::new(input::open(&args.file)?);
     let mut output = BufWriter::new(io::stdout().lock());
     let (mut line, mut cases, mut bad) = (Vec::new(), 0u32, 0u64);
     for number in 1u64.. {
@@ -40,7 +35,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             break;
         }
         ensure!((line.len() as u64) < MAX_LINE, "line {number} is longer than 16 MiB");
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii_end();
+        let text = line.trim_ascii_end();
         if text.is_empty() {
             continue;
         }
