@@ -130,11 +130,9 @@ impl Outcome {
         match self.verdict {
             Verdict::Success | Verdict::Blocked | Verdict::Stop(Reason::Cancelled) => return self,
             _ if never_retried => {}
-            _ => {
-                outcome.verdict = Verdict::Stop(inner.reason);
-                outcome.hint = inner.hint.map_or(self.hint, Hint::After);
-            }
+            _ => outcome.verdict = Verdict::Stop(inner.reason),
         }
+        outcome.hint = inner.hint.max(self.hint.measured()).map_or(self.hint, Hint::After);
         outcome
     }
 

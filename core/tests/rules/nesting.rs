@@ -34,6 +34,18 @@ fn an_inner_call_that_saw_no_cause_to_retry_leaves_the_decision_to_the_outer() {
 }
 
 #[test]
+fn an_inner_call_with_its_retries_off_leaves_them_to_the_outer_which_waits_its_hint() {
+    let script = Script::new().status(429).header("retry-after", "20");
+    let single = script.run(&STEADY.retries(0), Safety::Read).failure().unwrap();
+    let shorter = REFUSED.with_hint(secs(1));
+    for outcome in [REFUSED.around(&single), shorter.around(&single), single.into()] {
+        assert!(outcome.is_transient());
+        assert!(outer(outcome, Safety::Once).waits()[0] >= secs(20));
+    }
+    assert!(!Outcome::from(inner(script)).is_transient());
+}
+
+#[test]
 fn the_inner_effect_is_not_lost() {
     let run = outer(REFUSED.around(&inner(Script::new().status(501))), Safety::Once);
     assert_eq!((run.reason(), run.effect()), (Some(Reason::UnsafeToRepeat), Effect::Unknown));
@@ -66,9 +78,9 @@ fn the_outer_limit_is_not_blamed_for_a_hint_that_it_would_have_accepted() {
 }
 
 #[test]
-fn an_outer_attempt_that_succeeded_or_was_cancelled_stays_so() {
+fn an_outer_attempt_that_succeeded_was_cancelled_or_was_blocked_stays_so() {
     let exhausted = inner(Script::new().lost());
-    for outcome in [Outcome::SUCCESS, Outcome::cancelled(Effect::Unknown)] {
+    for outcome in [Outcome::SUCCESS, Outcome::cancelled(Effect::Unknown), Outcome::REJECTED] {
         assert_eq!(outcome.around(&exhausted), outcome);
     }
 }

@@ -34,6 +34,7 @@ fn saved(call: &Call) -> Snapshot {
 fn an_attempt_that_was_in_flight_resumes_as_lost_and_keeps_its_key() {
     let snapshot = saved(&in_flight(&STEADY, Safety::Keyed));
     assert_eq!((snapshot.effect(), snapshot.has_ended()), (Effect::Unknown, false));
+    assert_eq!(snapshot.safety(), Safety::Keyed);
     assert_eq!(snapshot.key().map(Key::as_str), Some("invoice:42"));
     let mut call = snapshot.resume(&STEADY, later(0));
     assert_eq!(call.poll(BOOT), sleep(300));
