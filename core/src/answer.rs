@@ -6,7 +6,9 @@ use crate::headers::is;
 use crate::hint::{Hint, Unit};
 use crate::outcome::Verdict;
 use crate::policy::Dialect;
-use crate::{Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime};
+use crate::scan::{Scan, word};
+use crate::time::Clock;
+use crate::{Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime, date};
 
 /// An HTTP response as the rules see it, from any transport.
 pub struct Answer<'a, H: ?Sized> {
@@ -48,6 +50,13 @@ impl<H: ?Sized> fmt::Debug for Answer<'_, H> {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl<H: ?Sized> defmt::Format for Answer<'_, H> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Answer {{ status: {=u16}, .. }}", self.status);
+    }
+}
+
 /// 101 is the last that HTTP says on a connection that was upgraded as asked.
 #[inline]
 fn is_success(status: u16) -> bool {
@@ -73,50 +82,72 @@ impl Effect {
 
 /// What a response's headers say about another try.
 struct Signals {
-    hint: Hint,
-    /// The hint is the end of a rate-limit window that is used up.
-    rate_limited: bool,
+    dialect: Dialect,
+    /// What an instant is measured against.
+    clock: Clock,
+    seconds: Hint,
+    millis: Hint,
+    /// The end of the rate-limit window.
+    reset: Hint,
+    /// That window is used up.
+    used_up: bool,
     should_retry: Option<bool>,
 }
 
-impl<H: Headers + ?Sized> Answer<'_, H> {
-    fn signals(&self, dialect: Dialect) -> Signals {
-        let mut clock = self.wall;
-        for (name, value) in self.headers.pairs() {
-            if is(name, "date") {
-                clock = UnixTime::parse(value, self.wall).or(clock);
+impl Signals {
+    #[inline]
+    fn new(dialect: Dialect, clock: Clock) -> Self {
+        let (seconds, millis, reset) = (Hint::None, Hint::None, Hint::None);
+        Self { dialect, clock, seconds, millis, reset, used_up: false, should_retry: None }
+    }
+
+    #[inline]
+    fn read_all(&mut self, headers: &(impl Headers + ?Sized)) {
+        let wall = self.clock;
+        for (name, value) in headers.pairs() {
+            if is(name, "date")
+                && let date @ Some(_) = date::parse(value, wall)
+            {
+                self.clock = Clock::new(date);
             }
         }
-        let (mut seconds, mut millis, mut reset) = (Hint::None, Hint::None, Hint::None);
-        let (mut used_up, mut should_retry) = (false, None);
-        for (name, value) in self.headers.pairs() {
-            let (hint, unit) = if is(name, "retry-after") {
-                (&mut seconds, Unit::Seconds)
-            } else if dialect != Dialect::Wide {
-                continue;
-            } else if is(name, "retry-after-ms") || is(name, "x-ms-retry-after-ms") {
-                (&mut millis, Unit::Millis)
-            } else if is(name, "x-ratelimit-reset") {
-                (&mut reset, Unit::UnixSeconds)
-            } else {
-                let value = value.trim_ascii();
-                used_up |= is(name, "x-ratelimit-remaining") && is(value, "0");
-                if is(name, "x-should-retry") || is(name, "stripe-should-retry") {
-                    if is(value, "false") {
-                        should_retry = Some(false);
-                    } else if is(value, "true") {
-                        should_retry = should_retry.or(Some(true));
-                    }
-                }
-                continue;
-            };
-            hint.widen(value, unit, clock);
+        for (name, value) in headers.pairs() {
+            self.read(name, Scan(value));
         }
-        let hint = if matches!(millis, Hint::None) { seconds } else { millis };
-        let rate_limited = used_up
-            && matches!((self.status, hint), (403 | 429, Hint::None))
-            && !matches!(reset, Hint::None);
-        Signals { hint: if rate_limited { reset } else { hint }, rate_limited, should_retry }
+    }
+
+    // One copy, however many kinds of headers a program has.
+    #[inline(never)]
+    fn read(&mut self, name: &[u8], value: Scan<'_>) {
+        let (hint, unit) = if is(name, "retry-after") {
+            (&mut self.seconds, Unit::Seconds)
+        } else if self.dialect != Dialect::Wide {
+            return;
+        } else if is(name, "retry-after-ms") || is(name, "x-ms-retry-after-ms") {
+            (&mut self.millis, Unit::Millis)
+        } else if is(name, "x-ratelimit-reset") {
+            (&mut self.reset, Unit::UnixSeconds)
+        } else {
+            return self.read_flag(name, value);
+        };
+        hint.widen(value, unit, self.clock);
+    }
+
+    fn read_flag(&mut self, name: &[u8], mut value: Scan<'_>) {
+        const TRUE: u32 = word("true");
+        const FALSE: u32 = word("false");
+        value.skip_blanks();
+        let zero = value.eat(b'0');
+        let word = if zero { 0 } else { value.word() };
+        value.skip_blanks();
+        if !value.0.is_empty() {
+            return;
+        }
+        self.used_up |= zero && is(name, "x-ratelimit-remaining");
+        let decides = word == FALSE || (word == TRUE && self.should_retry.is_none());
+        if decides && (is(name, "x-should-retry") || is(name, "stripe-should-retry")) {
+            self.should_retry = Some(word == TRUE);
+        }
     }
 }
 
@@ -134,39 +165,57 @@ impl Policy {
     /// ```
     #[inline]
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
-        if is_success(answer.status) {
+        let effect = Effect::of_status(answer.status, safety);
+        if effect == Effect::Applied {
             return Outcome::SUCCESS;
         }
-        self.classify_error(safety, answer.status, answer.code, answer.signals(self.dialect))
+        let mut signals = Signals::new(self.dialect, Clock::new(answer.wall));
+        signals.read_all(answer.headers);
+        self.classify_error(effect, answer.status, answer.code, &signals)
     }
 
-    #[inline]
+    // Inlined into a driver, it takes more flash.
+    #[inline(never)]
     fn classify_error(
         &self,
-        safety: Safety,
+        effect: Effect,
         status: u16,
         code: Option<&str>,
-        Signals { hint, rate_limited, should_retry }: Signals,
+        signals: &Signals,
     ) -> Outcome {
-        let status = if rate_limited { 429 } else { status };
+        let Signals { seconds, millis, reset, used_up, should_retry, .. } = signals;
+        let hint = if matches!(millis, Hint::None) { seconds } else { millis };
+        let rate_limited = *used_up
+            && matches!((status, hint), (403 | 429, Hint::None))
+            && !matches!(reset, Hint::None);
+        let (status, hint) = if rate_limited { (429, reset) } else { (status, hint) };
         let hinted = !matches!(hint, Hint::None);
-        let conflict = code.is_some_and(|code| self.conflict_codes.contains(&code));
-        let listed = self.statuses.iter().any(|range| range.contains(&status))
-            && (status != 429 || hinted || self.dialect != Dialect::HintedThrottle);
-        let running = status == 409 && safety == Safety::Keyed && self.dialect == Dialect::Wide;
-        let verdict = if conflict {
-            Verdict::Stop(Reason::KeyConflict)
-        } else if should_retry.unwrap_or(listed || (running && hinted)) {
-            Verdict::Retry
-        } else if running && should_retry.is_none() {
-            Verdict::RetryIfRunning
-        } else if status == 401 {
-            Verdict::RetryIfRefreshed
-        } else {
-            Verdict::Stop(Reason::NotRetryable)
-        };
-        // A conflict code says that this copy was turned away, whatever the key's first did.
-        let effect = Effect::of_status(status, if conflict { Safety::Once } else { safety });
-        Outcome { verdict, effect, hint, throttled: matches!(status, 429 | 503) }
+        let throttled = matches!(status, 429 | 503);
+        let mut outcome = Outcome { verdict: Verdict::Retry, effect, hint: *hint, throttled };
+        if code.is_some_and(|code| self.conflict_codes.contains(&code)) {
+            // A conflict code says that this copy was turned away, whatever the key's first did.
+            outcome.effect = Effect::of_status(status, Safety::Once);
+            outcome.verdict = Verdict::Stop(Reason::KeyConflict);
+        } else if !should_retry.unwrap_or_else(|| self.lists(status, hinted)) {
+            // Only on a keyed call does a 409 leave the effect unknown.
+            let running = (status, effect) == (409, Effect::Unknown)
+                && self.dialect == Dialect::Wide
+                && should_retry.is_none();
+            outcome.verdict = match (running, hinted, status) {
+                (true, true, _) => Verdict::Retry,
+                (true, false, _) => Verdict::RetryIfRunning,
+                (_, _, 401) => Verdict::RetryIfRefreshed,
+                _ => Verdict::Stop(Reason::NotRetryable),
+            };
+        }
+        outcome
+    }
+
+    /// Whether the status table asks for another try.
+    fn lists(&self, status: u16, hinted: bool) -> bool {
+        if status == 429 && !hinted && self.dialect == Dialect::HintedThrottle {
+            return false;
+        }
+        self.statuses.iter().any(|range| *range.start() <= status && status <= *range.end())
     }
 }

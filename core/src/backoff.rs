@@ -2,6 +2,7 @@
 
 /// Where in its ceiling a wait falls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Jitter {
     /// From half the ceiling to all of it.
@@ -14,6 +15,7 @@ pub enum Jitter {
 
 /// A counter put through an integer hash, so that neighbouring seeds give unrelated draws.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Dice(pub(crate) u32);
 
 impl Dice {

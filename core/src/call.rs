@@ -1,4 +1,7 @@
 //! The state machine of one call. Every transition is in this file.
+//!
+//! On a host the steps are always inlined, which keeps a call in registers. On bare metal they
+//! are not, which keeps one copy in flash.
 
 use crate::backoff::Dice;
 use crate::hint::Hint;
@@ -8,6 +11,7 @@ use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick};
 
 /// What the driver does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use]
 pub enum Action {
     /// Make an attempt, then [`Call::report`] it.
@@ -51,27 +55,31 @@ pub enum Action {
 /// assert_eq!((result, call.attempts()), (Ok(()), 2));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+// In this order, Thumb's short loads reach the bytes, and no run of zeros is cleared by `memset`.
+#[repr(C)]
 pub struct Call {
+    pub(crate) safety: Safety,
+    /// The effect of the attempts that have ended.
+    pub(crate) effect: Effect,
+    pub(crate) phase: Phase,
+    pub(crate) flags: u8,
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(crate) left: Schedule,
     /// What is left of the current wait, or of the timeout of the attempt in flight.
     pub(crate) wait: u32,
     /// The latest reading, once `CLOCK_SET`.
     pub(crate) clock: Tick,
+    pub(crate) dice: Dice,
     /// When the latest attempt began.
     pub(crate) sent_at: Tick,
     pub(crate) attempts: u32,
     pub(crate) hint: Option<Millis>,
-    pub(crate) dice: Dice,
-    pub(crate) safety: Safety,
-    /// The effect of the attempts that have ended.
-    pub(crate) effect: Effect,
-    pub(crate) phase: Phase,
-    pub(crate) flags: u8,
 }
 
 // Snapshots store this as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub(crate) enum Phase {
@@ -92,8 +100,11 @@ impl Call {
     /// `seed` decides the jitter. Calls that fail together need different seeds.
     #[inline]
     pub const fn new(policy: &Policy, safety: Safety, seed: u32) -> Self {
+        // Capped here as well, because a plain copy links `memcpy` into firmware.
+        let Schedule { ceiling, cap, .. } = policy.schedule;
+        let ceiling = if ceiling < cap { ceiling } else { cap };
         Self {
-            left: policy.schedule,
+            left: Schedule { ceiling, ..policy.schedule },
             wait: 0,
             clock: Tick(0),
             sent_at: Tick(0),
@@ -126,31 +137,29 @@ impl Call {
     ///
     /// With an attempt in flight this is a sleep for the rest of its timeout. Past that, the
     /// attempt counts as timed out, and a later report of it is stale.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn poll(&mut self, now: Tick) -> Action {
-        match self.unless_due(now) {
-            Some(action) => action,
-            None => self.send(),
-        }
+        if self.is_due(now) { self.send() } else { self.action(self.wait) }
     }
 
     /// Takes in how `attempt` ended. A stale or repeated report changes nothing.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn report(&mut self, attempt: u32, outcome: Outcome, now: Tick) -> Action {
         if !self.awaits(attempt) {
-            let rest = self.wait.saturating_sub(now.since(self.clock).0);
-            return self.ending().unwrap_or(Action::Sleep(Millis(rest)));
+            return self.action(self.wait.saturating_sub(now.since(self.clock).0));
         }
         self.catch_up(now);
-        self.settle(outcome)
+        self.phase = self.settle(&outcome);
+        self.action(self.wait)
     }
 
     /// Ends the call, unless it has ended. An attempt in flight leaves the effect unknown.
     pub fn cancel(&mut self) -> Action {
-        self.ending().unwrap_or_else(|| {
+        if matches!(self.phase, Phase::Waiting | Phase::InFlight) {
             self.effect = self.effect();
-            self.give_up(Reason::Cancelled)
-        })
+            self.phase = Phase::GaveUp(Reason::Cancelled);
+        }
+        self.action(0)
     }
 
     /// The timeout of the attempt in flight, counted anew from `at`, when its upload last advanced.
@@ -195,16 +204,21 @@ impl Call {
     /// Brings the call up to `now`, and says what to do unless an attempt is due.
     #[inline]
     pub(crate) fn unless_due(&mut self, now: Tick) -> Option<Action> {
+        if self.is_due(now) { None } else { Some(self.action(self.wait)) }
+    }
+
+    /// Brings the call up to `now`.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn is_due(&mut self, now: Tick) -> bool {
         self.catch_up(now);
-        match self.phase {
-            Phase::Waiting => match self.obstacle() {
-                Some(reason) => Some(self.give_up(reason)),
-                None => (self.wait > 0).then_some(Action::Sleep(Millis(self.wait))),
-            },
-            Phase::InFlight if self.wait > 0 => Some(Action::Sleep(Millis(self.wait))),
-            Phase::InFlight => Some(self.settle(Outcome::UNCLASSIFIED)),
-            Phase::Done | Phase::GaveUp(_) => self.ending(),
+        if matches!(self.phase, Phase::Waiting) {
+            self.phase = self.waiting();
+            return matches!(self.phase, Phase::Waiting) && self.wait == 0;
         }
+        if matches!(self.phase, Phase::InFlight) && self.wait == 0 {
+            self.phase = self.settle(&Outcome::UNCLASSIFIED);
+        }
+        false
     }
 
     /// Begins the attempt that is due.
@@ -222,10 +236,9 @@ impl Call {
         if self.flags & CLOCK_SET == 0 {
             self.flags |= CLOCK_SET;
             self.clock = now;
-        } else {
-            let span = now.since(self.clock);
-            self.clock = self.clock.after(span);
-            self.age(span.0);
+        } else if now.is_past(self.clock) {
+            self.age(now.since(self.clock).0);
+            self.clock = now;
         }
     }
 
@@ -239,52 +252,51 @@ impl Call {
     }
 
     /// Ends the attempt in flight. The order of the checks is the precedence of the reasons.
-    #[inline]
-    fn settle(&mut self, outcome: Outcome) -> Action {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn settle(&mut self, outcome: &Outcome) -> Phase {
         let earlier = self.effect;
         self.effect = earlier.max(outcome.effect);
         self.flags &= !REFRESHING;
         if outcome.verdict == Verdict::Blocked {
             self.attempts = self.attempts.saturating_sub(1);
-            return self.give_up(Reason::Rejected);
+            return Phase::GaveUp(Reason::Rejected);
         }
         self.hint = outcome.hint.measured();
         let unsafe_to_repeat = self.safety == Safety::Once && self.effect != Effect::NotApplied;
         let replayable = self.flags & NOT_REPLAYABLE == 0;
         match outcome.verdict {
             Verdict::Retry => {}
-            Verdict::Success => {
-                self.phase = Phase::Done;
-                return Action::Done;
-            }
+            Verdict::Success => return Phase::Done,
             Verdict::RetryIfRunning if earlier != Effect::NotApplied => {}
             Verdict::RetryIfRefreshed
                 if self.flags & CAN_REFRESH != 0 && replayable && !unsafe_to_repeat =>
             {
                 self.flags = self.flags & !CAN_REFRESH | REFRESHING;
-                return self.sleep(0);
+                self.wait = 0;
+                return self.waiting();
             }
-            Verdict::Stop(reason) => return self.give_up(reason),
-            _ => return self.give_up(Reason::NotRetryable),
+            Verdict::Stop(reason) => return Phase::GaveUp(reason),
+            _ => return Phase::GaveUp(Reason::NotRetryable),
         }
         let sdk = self.left.manner == Manner::Sdk;
         if unsafe_to_repeat || (self.safety == Safety::Once && sdk) {
-            return self.give_up(Reason::UnsafeToRepeat);
+            return Phase::GaveUp(Reason::UnsafeToRepeat);
         }
         let Some(backoff) = self.take_retry() else {
-            return self.give_up(Reason::AttemptsExhausted);
+            return Phase::GaveUp(Reason::AttemptsExhausted);
         };
         if !replayable {
-            return self.give_up(Reason::NotReplayable);
+            return Phase::GaveUp(Reason::NotReplayable);
         }
+        self.wait = backoff;
         let hint = match outcome.hint {
-            Hint::None => return self.sleep(backoff),
+            Hint::None => return self.waiting(),
             Hint::Unmeasured => self.left.cap,
             Hint::After(Millis(hint)) if hint <= self.left.max_hint => hint,
-            Hint::After(_) => return self.give_up(Reason::HintTooLong),
+            Hint::After(_) => return Phase::GaveUp(Reason::HintTooLong),
         };
-        let wait = if sdk { hint } else { backoff.max(hint + self.dice.below(hint / 10 + 1)) };
-        self.sleep(wait)
+        self.wait = if sdk { hint } else { backoff.max(hint + self.dice.below(hint / 10 + 1)) };
+        self.waiting()
     }
 
     /// Uses up a retry and draws its backoff, if one is left.
@@ -299,42 +311,50 @@ impl Call {
     /// Waits for the next attempt, or gives up now if it could not be made.
     #[inline]
     pub(crate) fn sleep(&mut self, wait: u32) -> Action {
-        self.phase = Phase::Waiting;
         self.wait = wait;
-        match self.obstacle() {
-            Some(reason) => self.give_up(reason),
-            None => Action::Sleep(Millis(wait)),
-        }
+        self.phase = self.waiting();
+        self.action(wait)
     }
 
-    /// Why no attempt can start when the current wait ends.
+    /// Waiting, unless no attempt could start when the current wait ends.
     #[inline]
-    fn obstacle(&self) -> Option<Reason> {
-        if self.wait >= self.left.deadline {
-            return Some(Reason::Deadline);
+    fn waiting(&self) -> Phase {
+        if self.wait < self.left.deadline && self.wait < self.left.key_trust {
+            return Phase::Waiting;
         }
-        let leans_on_key = self.safety == Safety::Keyed && self.effect != Effect::NotApplied;
-        (self.wait >= self.left.key_trust && leans_on_key).then_some(Reason::KeyExpired)
+        self.out_of_time()
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn out_of_time(&self) -> Phase {
+        if self.wait >= self.left.deadline {
+            Phase::GaveUp(Reason::Deadline)
+        } else if self.safety == Safety::Keyed && self.effect != Effect::NotApplied {
+            Phase::GaveUp(Reason::KeyExpired)
+        } else {
+            Phase::Waiting
+        }
     }
 
     #[inline]
     pub(crate) fn give_up(&mut self, reason: Reason) -> Action {
         self.phase = Phase::GaveUp(reason);
-        Action::GiveUp(self.failure(reason))
+        self.action(0)
     }
 
-    #[inline]
-    fn ending(&self) -> Option<Action> {
-        match self.phase {
-            Phase::Waiting | Phase::InFlight => None,
-            Phase::Done => Some(Action::Done),
-            Phase::GaveUp(reason) => Some(Action::GiveUp(self.failure(reason))),
-        }
-    }
-
-    #[inline]
-    fn failure(&self, reason: Reason) -> Failure {
+    /// How the call ended, or else a sleep for `wait`.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn action(&self, wait: u32) -> Action {
         let (effect, attempts, hint) = (self.effect, self.attempts, self.hint);
-        Failure { reason, effect, attempts, hint, max_hint: Millis(self.left.max_hint) }
+        let max_hint = Millis(self.left.max_hint);
+        if let Phase::GaveUp(reason) = self.phase {
+            Action::GiveUp(Failure { reason, effect, attempts, hint, max_hint })
+        } else if matches!(self.phase, Phase::Done) {
+            Action::Done
+        } else {
+            Action::Sleep(Millis(wait))
+        }
     }
 }

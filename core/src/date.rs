@@ -1,7 +1,12 @@
 //! The three date forms of RFC 9110 §5.6.7, and RFC 3339.
 
+#![expect(clippy::indexing_slicing, reason = "constant indexes, which the compiler checks")]
+
+use Part::*;
+
 use crate::UnixTime;
 use crate::scan::{Scan, word};
+use crate::time::Clock;
 
 impl UnixTime {
     /// Reads a date in one of RFC 9110's three forms or RFC 3339's, in any letter case.
@@ -14,128 +19,188 @@ impl UnixTime {
     /// let date = UnixTime::parse(b"Fri, 15 Jan 2027 08:00:00 GMT", None);
     /// assert_eq!(date, Some(UnixTime::from_secs(1_800_000_000)));
     /// ```
+    #[inline]
     pub fn parse(text: &[u8], clock: Option<Self>) -> Option<Self> {
-        let mut scan = Scan(text);
-        scan.skip_blanks();
-        let date = read(&mut scan, clock)?;
-        scan.skip_blanks();
-        scan.0.is_empty().then_some(date)
+        parse(text, Clock::new(clock))
     }
 }
 
-pub(crate) fn read(scan: &mut Scan<'_>, clock: Option<UnixTime>) -> Option<UnixTime> {
-    let (mut year, month, day, mut millis);
-    let mut two_digit_year = false;
-    if scan.word() == 0 {
-        // 2027-01-15T08:00:00.5Z
-        year = four_digits(scan)?;
-        scan.need(b'-')?;
-        month = scan.two_digits().filter(|month| (1..=12).contains(month))?;
-        scan.need(b'-')?;
-        day = scan.two_digits()?;
-        if !scan.eat(b' ') && scan.word() != word(b"t") {
-            return None;
-        }
-        millis = time_of_day(scan)? + scan.thousandths()? as i32;
-        millis -= zone(scan)?;
-    } else if scan.eat(b',') {
-        // Fri, 15 Jan 2027 08:00:00 GMT, or Friday, 15-Jan-27 08:00:00 GMT
-        day = day_of_month(scan)?;
-        two_digit_year = scan.eat(b'-');
-        month = month_name(scan)?;
-        scan.need(if two_digit_year { b'-' } else { b' ' })?;
-        year = if two_digit_year { 1900 + scan.two_digits()? } else { four_digits(scan)? };
-        millis = time_of_day(scan)?;
-        millis -= zone(scan)?;
-    } else {
-        // Fri Jan 15 08:00:00 2027
-        month = month_name(scan)?;
-        day = day_of_month(scan)?;
-        millis = time_of_day(scan)?;
-        scan.need(b' ')?;
-        year = four_digits(scan)?;
-    }
-    let instant = |year| {
-        let days = first_of(year, month) + day as i32 - 1;
-        UnixTime(i64::from(days) * 86_400_000 + i64::from(millis))
-    };
-    if two_digit_year {
-        // The last instant of 2019: fifty years on is the last of 2069.
-        let clock = clock.unwrap_or(UnixTime(1_577_836_799_999));
-        while year < 9900 && instant(year + 50) <= clock {
-            year += 100;
-        }
-    }
-    let exists = (1..=28).contains(&day)
-        || (day != 0 && day as i32 <= first_of(year, month + 1) - first_of(year, month));
-    exists.then(|| instant(year))
+/// A piece of a date's text. Those up to `OffsetMinute` are numbers of two digits.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Part {
+    Century,
+    Year,
+    Month,
+    /// It may have one digit.
+    Day,
+    Hour,
+    OffsetHour,
+    // These three follow a colon, which an offset may leave out.
+    Minute,
+    Second,
+    OffsetMinute,
+    Fraction,
+    /// A name of UTC, which ends the date, or the sign of an offset.
+    Zone,
+    /// Any word: it is not checked against the date.
+    Weekday,
+    MonthName,
+    /// A comma, and any blanks after it.
+    Comma,
+    Blanks,
+    Dash,
+    TOrSpace,
 }
 
-/// Days from 1970 to the first of a month, which may be month 13.
-fn first_of(year: u32, month: u32) -> i32 {
-    // Years start in March, which puts the leap day last, and 400 early, which keeps them positive.
-    let (year, month) = if month < 3 { (year + 399, month + 9) } else { (year + 400, month - 3) };
-    let days = year * 365 + year / 4 - year / 100 + year / 400 + (month * 153 + 2) / 5;
-    days as i32 - 865_565
-}
+/// The most that each number may be. Second 60 is a leap second.
+const MOST: [u8; 9] = [99, 99, 12, 31, 23, 23, 59, 60, 59];
+
+#[rustfmt::skip]
+const FORMS: [&[Part]; 4] = [
+    // Fri, 15 Jan 2027 08:00:00 GMT
+    &[Weekday, Comma, Day, Blanks, MonthName, Blanks, Century, Year, Blanks,
+      Hour, Minute, Second, Zone, OffsetHour, OffsetMinute],
+    // Friday, 15-Jan-27 08:00:00 GMT
+    &[Weekday, Comma, Day, Dash, MonthName, Dash, Year, Blanks,
+      Hour, Minute, Second, Zone, OffsetHour, OffsetMinute],
+    // Fri Jan 15 08:00:00 2027
+    &[Weekday, Blanks, MonthName, Blanks, Day, Blanks, Hour, Minute, Second, Blanks, Century, Year],
+    // 2027-01-15T08:00:00.5Z
+    &[Century, Year, Dash, Month, Dash, Day, TOrSpace,
+      Hour, Minute, Second, Fraction, Zone, OffsetHour, OffsetMinute],
+];
+
+/// The value of each [`Part`] up to `Zone`, which is the offset's sign.
+type Values = [i32; Zone as usize + 1];
+
+const NO_CENTURY: i32 = -1;
 
 #[inline]
-fn four_digits(scan: &mut Scan<'_>) -> Option<u32> {
-    Some(scan.two_digits()? * 100 + scan.two_digits()?)
+pub(crate) fn parse(text: &[u8], clock: Clock) -> Option<UnixTime> {
+    let mut scan = Scan(text);
+    read(&mut scan, clock).filter(|_| scan.0.is_empty())
 }
 
-fn day_of_month(scan: &mut Scan<'_>) -> Option<u32> {
-    scan.skip_blanks();
-    let first = scan.digit()?;
-    Some(scan.digit().map_or(first, |second| first * 10 + second)).filter(|_| {
-        // Or the time in `Jan 1508:00:00` would pass.
-        matches!(scan.0, [b' ' | b'-', ..])
-    })
+/// Takes a date and the blanks around it.
+pub(crate) fn read(text: &mut Scan<'_>, clock: Clock) -> Option<UnixTime> {
+    // The forms can share these: they part ways before one stores what another leaves alone.
+    let mut values = Values::default();
+    values[Century as usize] = NO_CENTURY;
+    text.skip_blanks();
+    *text = FORMS.iter().find_map(|form| read_form(*text, form, &mut values))?;
+    text.skip_blanks();
+    instant(&values, clock)
 }
 
-fn month_name(scan: &mut Scan<'_>) -> Option<u32> {
-    const MONTHS: [u32; 12] = [
-        word(b"jan"),
-        word(b"feb"),
-        word(b"mar"),
-        word(b"apr"),
-        word(b"may"),
-        word(b"jun"),
-        word(b"jul"),
-        word(b"aug"),
-        word(b"sep"),
-        word(b"oct"),
-        word(b"nov"),
-        word(b"dec"),
-    ];
-    scan.skip_blanks();
-    let name = scan.word();
-    MONTHS.iter().position(|&month| month == name).map(|index| index as u32 + 1)
-}
-
-/// Milliseconds since midnight. Second 60 is a leap second.
-fn time_of_day(scan: &mut Scan<'_>) -> Option<i32> {
-    scan.skip_blanks();
-    let hour = scan.two_digits()?;
-    scan.need(b':')?;
-    let minute = scan.two_digits()?;
-    scan.need(b':')?;
-    let second = scan.two_digits()?;
-    let valid = hour < 24 && minute < 60 && second <= 60;
-    valid.then_some((((hour * 60 + minute) * 60 + second) * 1000) as i32)
-}
-
-/// Milliseconds ahead of UTC.
-fn zone(scan: &mut Scan<'_>) -> Option<i32> {
-    scan.skip_blanks();
-    let behind = scan.eat(b'-');
-    if !behind && !scan.eat(b'+') {
-        let name = scan.word();
-        return (name == word(b"gmt") || name == word(b"utc") || name == word(b"z")).then_some(0);
+/// What is left of the text, if it starts with a date in this form.
+// Inlined, its cursor no longer fits in registers.
+#[inline(never)]
+fn read_form<'a>(mut scan: Scan<'a>, form: &[Part], values: &mut Values) -> Option<Scan<'a>> {
+    for &part in form {
+        if let Some(&most) = MOST.get(part as usize) {
+            if part >= Minute && !scan.eat(b':') && part != OffsetMinute {
+                return None;
+            }
+            let value = match scan.two_digits() {
+                None if part == Day => scan.digit()?,
+                value => value?,
+            };
+            *values.get_mut(part as usize).filter(|_| value <= most.into())? = value as i32;
+            continue;
+        }
+        let found = match part {
+            Weekday => scan.word() != 0,
+            MonthName => {
+                let name = scan.word();
+                let index = MONTHS.iter().position(|&month| u32::from(month) == name)?;
+                values[Month as usize] = index as i32 + 1;
+                true
+            }
+            Comma | Blanks => {
+                let before = scan.0.len();
+                (part == Blanks || scan.eat(b',')).then_some(())?;
+                scan.skip_blanks();
+                scan.0.len() != before
+            }
+            Dash => scan.eat(b'-'),
+            TOrSpace => scan.eat(b' ') || scan.word() == T,
+            Fraction => {
+                values[Fraction as usize] = scan.thousandths()? as i32;
+                true
+            }
+            // The numbers are done with, so this is `Zone`.
+            _ => {
+                scan.skip_blanks();
+                values[Zone as usize] = if scan.eat(b'+') {
+                    1
+                } else if scan.eat(b'-') {
+                    -1
+                } else {
+                    return matches!(scan.word(), GMT | UTC | Z).then_some(scan);
+                };
+                true
+            }
+        };
+        if !found {
+            return None;
+        }
     }
-    let hours = scan.two_digits()?;
-    scan.eat(b':');
-    let minutes = scan.two_digits()?;
-    let offset = ((hours * 60 + minutes) * 60_000) as i32;
-    (hours < 24 && minutes < 60).then_some(if behind { -offset } else { offset })
+    Some(scan)
+}
+
+fn instant(values: &Values, clock: Clock) -> Option<UnixTime> {
+    let [century, year, month, day, hour, hours_off, minute, second, minutes_off, fraction, sign] =
+        *values;
+    let minutes = (hour - sign * hours_off) * 60 + minute - sign * minutes_off;
+    let millis = (minutes * 60 + second) * 1000 + fraction;
+    // Without a century, look fifty years ahead until that is past the clock.
+    let (mut year, mut ahead) =
+        if century == NO_CENTURY { (1900 + year, 50) } else { (century * 100 + year, 0) };
+    loop {
+        let days = days_before(year + ahead, month) + day;
+        let instant = UnixTime(i64::from(days) * 86_400_000 + i64::from(millis));
+        if ahead == 0 {
+            let exists =
+                month != 0 && day != 0 && (day <= 28 || days <= days_before(year, month + 1));
+            return exists.then_some(instant);
+        }
+        if year < 9900 && instant.0 <= clock.get().unwrap_or(END_OF_2019).0 {
+            year += 100;
+        } else {
+            ahead = 0;
+        }
+    }
+}
+
+/// Fifty years on is the last instant of 2069.
+const END_OF_2019: UnixTime = UnixTime(1_577_836_799_999);
+
+const T: u32 = word("t");
+const GMT: u32 = word("gmt");
+const UTC: u32 = word("utc");
+const Z: u32 = word("z");
+
+const MONTHS: [u16; 12] = [
+    word("jan") as u16,
+    word("feb") as u16,
+    word("mar") as u16,
+    word("apr") as u16,
+    word("may") as u16,
+    word("jun") as u16,
+    word("jul") as u16,
+    word("aug") as u16,
+    word("sep") as u16,
+    word("oct") as u16,
+    word("nov") as u16,
+    word("dec") as u16,
+];
+
+/// Days from 1970 to the eve of a month, which may be month 13.
+fn days_before(year: i32, month: i32) -> i32 {
+    // Years start in March, which puts the leap day last, and 400 early, which keeps them positive.
+    let (year, month) = if month < 3 { (year - 1, month + 12) } else { (year, month) };
+    let (year, month) = ((year + 400) as u32, month as u32);
+    let skipped_leap_days = (year / 100 + 1) * 3 / 4;
+    // From March on, months take 30.6 days each.
+    (year * 1461 / 4 - skipped_leap_days + (month * 979 + 22) / 32) as i32 - 865_658
 }

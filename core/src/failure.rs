@@ -8,6 +8,7 @@ use crate::{Effect, Millis};
 /// Why a call gave up. Where several reasons hold, the one listed first wins.
 // Snapshots store the position of a variant: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
@@ -57,6 +58,7 @@ impl Reason {
 
 /// A call that gave up: why, and what it may have done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Failure {
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,

@@ -1,10 +1,12 @@
 //! The spellings in which servers name a wait.
 
-use crate::scan::{Scan, word};
+use crate::scan::{Scan, multiply_add, word};
+use crate::time::Clock;
 use crate::{Millis, UnixTime, date};
 
-/// The wait that a server asked for. The order is that of "the longest valid one wins".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The wait that a server asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Hint {
     None,
     /// An instant, with no clock to measure it against.
@@ -33,93 +35,92 @@ impl Hint {
     }
 
     /// Takes in a header value, which may be a list, and keeps the longest valid wait.
-    pub(crate) fn widen(&mut self, value: &[u8], unit: Unit, clock: Option<UnixTime>) {
-        let mut scan = Scan(value);
-        while !scan.0.is_empty() {
-            scan.skip_blanks();
-            let mut rest = scan;
-            if let Some(hint) = item(&mut rest, unit, clock)
-                && rest.ends_item()
-            {
-                *self = hint.max(*self);
-                scan = rest;
+    pub(crate) fn widen(&mut self, mut list: Scan<'_>, unit: Unit, clock: Clock) {
+        // An item is tried after every comma. What follows the one inside a date is never valid.
+        loop {
+            list.skip_blanks();
+            match (item(list, unit, clock), *self) {
+                (Self::After(wait), Self::After(longest)) if wait <= longest => {}
+                (hint @ Self::After(_), _) | (hint, Self::None) => *self = hint,
+                _ => {}
             }
-            while let [byte, rest @ ..] = scan.0 {
-                scan.0 = rest;
-                if *byte == b',' {
-                    break;
-                }
+            while !list.eat(b',') {
+                let [_, rest @ ..] = list.0 else { return };
+                list.0 = rest;
             }
         }
     }
 }
 
-fn item(scan: &mut Scan<'_>, unit: Unit, clock: Option<UnixTime>) -> Option<Hint> {
-    let start = *scan;
+// Inlined into the loop over a list, it takes more flash.
+#[inline(never)]
+fn item(text: Scan<'_>, unit: Unit, clock: Clock) -> Hint {
+    let after = |wait| Hint::After(Millis(wait));
+    let mut scan = text;
     let instant = match scan.number() {
         Some((whole, thousandths)) if scan.ends_item() => {
-            let instant = UnixTime(i64::from(whole) * 1000 + i64::from(thousandths));
-            let near = |clock: UnixTime| instant.since(clock).max(clock.since(instant)) <= DAY;
-            let is_instant = match unit {
-                Unit::Seconds => instant >= UnixTime::PLAUSIBLE && clock.is_some_and(near),
-                Unit::Millis => false,
-                Unit::UnixSeconds => true,
-            };
-            if !is_instant {
-                let scale = if unit == Unit::Millis { 1 } else { 1000 };
-                return Some(Hint::After(Millis(scaled(whole, thousandths, scale))));
+            let millis = i64::from(whole) * 1000 + i64::from(thousandths);
+            match unit {
+                Unit::Millis => return after(whole.saturating_add(thousandths.min(1))),
+                Unit::Seconds if whole < 1_000_000_000 || !is_near(millis, clock) => {
+                    return after(u32::try_from(millis).unwrap_or(u32::MAX));
+                }
+                Unit::Seconds | Unit::UnixSeconds => UnixTime(millis),
             }
-            instant
         }
-        _ if unit != Unit::Seconds => return None,
+        _ if unit != Unit::Seconds => return Hint::None,
         _ => {
-            *scan = start;
-            if let Some(wait) = duration(scan) {
-                return Some(Hint::After(Millis(wait)));
+            scan = text;
+            if let Some(wait) = duration(&mut scan) {
+                return after(wait);
             }
-            *scan = start;
-            date::read(scan, clock)?
+            scan = text;
+            match date::read(&mut scan, clock) {
+                Some(instant) if scan.ends_item() => instant,
+                _ => return Hint::None,
+            }
         }
     };
-    Some(clock.map_or(Hint::Unmeasured, |clock| Hint::After(Millis(instant.since(clock)))))
+    clock.get().map_or(Hint::Unmeasured, |clock| after(instant.since(clock)))
 }
 
-const DAY: u32 = 86_400_000;
-
-/// A number of units that last `scale` ms each, in milliseconds, rounded up.
-fn scaled(whole: u32, thousandths: u32, scale: u32) -> u32 {
-    whole.saturating_mul(scale).saturating_add((thousandths * scale).div_ceil(1000))
+/// Whether a Unix time in milliseconds is within a day of the clock.
+fn is_near(millis: i64, clock: Clock) -> bool {
+    const DAY: i64 = 86_400_000;
+    clock.get().is_some_and(|clock| (-DAY..=DAY).contains(&millis.wrapping_sub(clock.0)))
 }
 
 /// A duration as Go prints it, such as `1m30s`, or as people type it, `250 ms`, in milliseconds.
+/// It must run to a comma or the end.
 pub(crate) fn duration(scan: &mut Scan<'_>) -> Option<u32> {
-    const H: u32 = word(b"h");
-    const M: u32 = word(b"m");
-    const S: u32 = word(b"s");
-    const MS: u32 = word(b"ms");
-    const US: u32 = word(b"us");
-    const MICRO_S: u32 = word("µs".as_bytes()) | 0x20_20_00;
-    const NS: u32 = word(b"ns");
+    const H: u32 = word("h");
+    const M: u32 = word("m");
+    const S: u32 = word("s");
+    const MS: u32 = word("ms");
+    const US: u32 = word("us");
+    const NS: u32 = word("ns");
     let mut total = 0u32;
     loop {
-        let (mut whole, mut thousandths) = scan.number()?;
+        let (whole, thousandths) = scan.number()?;
         scan.skip_blanks();
-        let scale = match scan.word() {
-            H => 3_600_000,
-            M => 60_000,
-            S => 1000,
-            MS => 1,
-            unit @ (US | MICRO_S | NS) => {
-                let per_milli = if unit == NS { 1_000_000 } else { 1000 };
-                (whole, thousandths) = (whole / per_milli, (whole % per_milli) | thousandths);
-                thousandths = thousandths.min(1);
-                1
-            }
+        let unit = if scan.eat(0xc2) {
+            // The rest of `µs` in UTF-8.
+            (scan.eat(0xb5) && scan.eat(b's')).then_some(US)?
+        } else {
+            scan.word()
+        };
+        let (millis, parts) = match unit {
+            H => (3_600_000, 1),
+            M => (60_000, 1),
+            S => (1000, 1),
+            MS => (1, 1),
+            US => (1, 1000),
+            NS => (1, 1_000_000),
             _ => return None,
         };
-        total = total.saturating_add(scaled(whole, thousandths, scale));
-        scan.skip_blanks();
-        if !matches!(scan.0, [b'0'..=b'9', ..]) {
+        let scaled = multiply_add(whole, millis, (thousandths * millis).div_ceil(1000));
+        total = total.saturating_add(scaled.div_ceil(parts));
+        if scan.ends_item() {
             return Some(total);
         }
     }

@@ -23,6 +23,7 @@ pub struct Key {
 
 /// Why a key was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum KeyError {
     /// It has no characters.
@@ -90,10 +91,28 @@ impl Key {
     /// then answers a new write with an old one's response.
     #[cfg(feature = "uuid")]
     #[inline]
+    #[expect(clippy::indexing_slicing, reason = "borrowing the key would make it a copy")]
     pub fn from_entropy(entropy: [u8; 16]) -> Self {
-        let mut key = Self::BLANK;
-        let uuid = uuid::Builder::from_random_bytes(entropy).into_uuid();
-        key.len = uuid.hyphenated().encode_lower(&mut key.bytes).len() as u8;
+        // The uuid crate's encoder is unrolled for speed, and takes several times the flash.
+        let mut key = Self { bytes: [0; Self::MAX_LEN], len: 0 };
+        let mut nibble = 0;
+        for at in 0..36 {
+            key.bytes[at] = if matches!(at, 8 | 13 | 18 | 23) {
+                b'-'
+            } else {
+                let byte = entropy[nibble / 2 % 16];
+                let value = match nibble {
+                    // RFC 9562 §5.4: the version, and the variant's two bits.
+                    12 => 4,
+                    16 => 8 | (byte >> 4 & 3),
+                    _ if nibble % 2 == 0 => byte >> 4,
+                    _ => byte & 15,
+                };
+                nibble += 1;
+                value + if value < 10 { b'0' } else { b'a' - 10 }
+            };
+        }
+        key.len = 36;
         key
     }
 
@@ -152,6 +171,13 @@ impl fmt::Debug for Key {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Key {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Key({=[u8]:a})", self.as_bytes());
+    }
+}
+
 impl fmt::Display for KeyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -167,3 +193,13 @@ impl fmt::Display for KeyError {
 }
 
 impl core::error::Error for KeyError {}
+
+#[cfg(all(test, feature = "uuid"))]
+proptest::proptest! {
+    #[test]
+    fn a_generated_key_is_what_the_uuid_crate_writes(entropy: [u8; 16]) {
+        let uuid = uuid::Builder::from_random_bytes(entropy).into_uuid();
+        let key = Key::from_entropy(entropy);
+        assert_eq!(key.as_str(), uuid.hyphenated().encode_lower(&mut [0; 36]));
+    }
+}

@@ -17,6 +17,7 @@ use crate::{Effect, Failure, Millis, Reason};
 /// | succeeded, but its body broke | `Outcome::transient(Effect::Applied)` |
 /// | met a bad certificate | `Outcome::permanent(Effect::NotApplied)` |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Outcome {
     pub(crate) verdict: Verdict,
     pub(crate) effect: Effect,
@@ -27,6 +28,7 @@ pub struct Outcome {
 
 /// Whether another try is worthwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Verdict {
     Success,
     Retry,
@@ -43,6 +45,7 @@ pub(crate) enum Verdict {
 ///
 /// It cannot say anything about the effect, so it cannot make an unsafe call repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Advice {
     /// Another try is worthwhile.

@@ -5,6 +5,7 @@ use crate::{Headers, Key, KeyError, Policy, Safety, Unlisted, route};
 
 /// How to send a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Plan {
     /// What a second copy would do.

@@ -17,6 +17,7 @@ use crate::{Jitter, Millis, Route, Unlisted};
 /// const QUICK: Policy = Policy::DEFAULT.retries(2).deadline(Duration::from_secs(5));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use]
 pub struct Policy {
     pub(crate) schedule: Schedule,
@@ -30,7 +31,14 @@ pub struct Policy {
 
 /// The part of a policy that a call copies, and then counts down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+// Bytes first, as in `Call`.
+#[repr(C)]
 pub(crate) struct Schedule {
+    pub(crate) jitter: Jitter,
+    pub(crate) manner: Manner,
+    pub(crate) deadline_kind: DeadlineKind,
+    pub(crate) sharing: Sharing,
     pub(crate) retries: u32,
     /// The ceiling of the next wait, before the cap.
     pub(crate) ceiling: u32,
@@ -40,14 +48,11 @@ pub(crate) struct Schedule {
     pub(crate) max_hint: u32,
     /// How long a key is trusted: its lifetime less the margin.
     pub(crate) key_trust: u32,
-    pub(crate) jitter: Jitter,
-    pub(crate) manner: Manner,
-    pub(crate) deadline_kind: DeadlineKind,
-    pub(crate) sharing: Sharing,
 }
 
 /// The two habits in which the mail APIs' SDKs differ from the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Manner {
     /// Hints get jitter and the backoff as a floor; `Once` is retried while not applied.
     Default,
@@ -56,6 +61,7 @@ pub(crate) enum Manner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum DeadlineKind {
     None,
     /// The default's, which nobody chose: it lets an upload that makes progress finish.
@@ -65,6 +71,7 @@ pub(crate) enum DeadlineKind {
 
 /// Which response rules hold beyond the status table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Dialect {
     /// Vendors' retry and rate-limit headers, and 409 as "still running".
     Wide,
@@ -76,6 +83,7 @@ pub(crate) enum Dialect {
 
 /// Which of an origin's protections a call takes part in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Sharing(u8);
 
 impl Sharing {

@@ -19,6 +19,7 @@ use crate::Safety;
 /// ]);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Route {
     method: &'static str,
     path: &'static str,
@@ -27,6 +28,7 @@ pub struct Route {
 
 /// The safety of a write that no route lists. An unlisted read is always [`Safety::Read`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Unlisted {
     /// Inferred from the method and headers.

@@ -26,6 +26,7 @@ use crate::{Call, Effect, Key, Millis, Policy, Safety, Tick, UnixTime};
 /// # Ok::<(), redrive::KeyError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Snapshot {
     pub(crate) progress: Progress,
     pub(crate) key: Option<Key>,
@@ -33,6 +34,7 @@ pub struct Snapshot {
 
 // Version 1 of the stored format. A change to these fields needs a new version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Progress {
     pub(crate) safety: Safety,

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 /// A span that the machine asks for, in whole milliseconds. It converts into a [`Duration`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Millis(pub u32);
 
 impl Millis {
@@ -47,6 +48,7 @@ impl fmt::Display for Millis {
 /// Two readings that one call sees in a row must be less than 49 days apart. A reading up to a
 /// minute behind the one before it counts as no time passing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tick(pub u32);
 
 impl Tick {
@@ -60,13 +62,19 @@ impl Tick {
     /// The time from `earlier` to this reading.
     #[inline]
     pub const fn since(self, earlier: Self) -> Millis {
-        let span = self.0.wrapping_sub(earlier.0);
-        Millis(if span >= 0xffff_0000 { 0 } else { span })
+        Millis(if self.is_past(earlier) { self.0.wrapping_sub(earlier.0) } else { 0 })
+    }
+
+    /// Whether this reading is neither equal to `earlier` nor a little behind it.
+    #[inline]
+    pub(crate) const fn is_past(self, earlier: Self) -> bool {
+        self.0.wrapping_sub(earlier.0).wrapping_sub(1) < 0xfffe_ffff
     }
 }
 
 /// A wall-clock time. It is needed only for hints that name an instant, and for snapshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct UnixTime(pub(crate) i64);
 
 impl UnixTime {
@@ -97,6 +105,25 @@ impl UnixTime {
             return 0;
         }
         u32::try_from(self.0.wrapping_sub(earlier.0) as u64).unwrap_or(u32::MAX)
+    }
+}
+
+/// An `Option<UnixTime>` in half the space, so that it travels in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock(i64);
+
+impl Clock {
+    /// Its upper word tells it apart. A time that early, 292 million years ago, is moved a little.
+    const NONE: i64 = i64::MIN;
+
+    #[inline]
+    pub(crate) fn new(time: Option<UnixTime>) -> Self {
+        Self(time.map_or(Self::NONE, |time| time.0.max(Self::NONE + (1 << 32))))
+    }
+
+    #[inline]
+    pub(crate) fn get(self) -> Option<UnixTime> {
+        (self.0 >> 32 != Self::NONE >> 32).then_some(UnixTime(self.0))
     }
 }
 
