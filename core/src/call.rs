@@ -126,7 +126,8 @@ impl Call {
     }
 
     /// Says that the driver can get fresh credentials. The first 401 is then followed at once by
-    /// one more attempt, which uses up no retry. See [`Call::needs_refresh`].
+    /// one more attempt, which uses up no retry. If it has a hint, that attempt is an ordinary
+    /// retry instead. See [`Call::needs_refresh`].
     #[must_use]
     pub const fn refreshable(mut self) -> Self {
         self.flags |= CAN_REFRESH;
@@ -272,8 +273,10 @@ impl Call {
                 if self.flags & CAN_REFRESH != 0 && replayable && !unsafe_to_repeat =>
             {
                 self.flags = self.flags & !CAN_REFRESH | REFRESHING;
-                self.wait = 0;
-                return self.waiting();
+                if matches!(outcome.hint, Hint::None) {
+                    self.wait = 0;
+                    return self.waiting();
+                }
             }
             Verdict::Stop(reason) => return Phase::GaveUp(reason),
             _ => return Phase::GaveUp(Reason::NotRetryable),

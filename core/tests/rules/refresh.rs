@@ -38,6 +38,16 @@ fn a_refresh_uses_up_no_retry_and_happens_once() {
 }
 
 #[test]
+fn a_refresh_waits_for_a_hint_like_any_retry() {
+    let hinted = |wait| status(401).with_hint(secs(wait));
+    let mut call = refreshable(&Policy::FRONTMAIL, Safety::Read);
+    assert_eq!(call.report(1, hinted(5), Tick(0)), sleep(5000));
+    assert_eq!((call.poll(Tick(5000)), call.needs_refresh()), (send(2, 15_000), true));
+    let too_long = refreshable(&STEADY, Safety::Read).report(1, hinted(61), Tick(0));
+    assert_eq!(gave_up(too_long).reason(), Reason::HintTooLong);
+}
+
+#[test]
 fn a_403_is_not_refreshed() {
     let action = refreshable(&STEADY, Safety::Read).report(1, status(403), Tick(0));
     assert_eq!(gave_up(action).reason(), Reason::NotRetryable);
