@@ -114,6 +114,8 @@ pub(crate) fn duration(scan: &mut Scan<'_>) -> Option<u32> {
             M => (60_000, 1),
             S => (1000, 1),
             MS => (1, 1),
+            // A count that saturated would be divided into a wait that is too short.
+            _ if whole == u32::MAX => return None,
             US => (1, 1000),
             NS => (1, 1_000_000),
             _ => return None,

@@ -71,6 +71,14 @@ fn values_saturate() {
 }
 
 #[test]
+fn a_count_of_small_units_that_is_too_large_to_hold_is_not_read_as_a_shorter_wait() {
+    spellings(&[("4294967294ns", 4295), ("9999999999ms", u32::MAX)]);
+    for value in ["60000000000ns", "7200000000us"] {
+        assert_eq!(of(&[("retry-after", value)]), None, "{value}");
+    }
+}
+
+#[test]
 fn anything_else_is_no_hint() {
     let values = ["", " ", "-1", "+1", "1e3", "0x10", "1.", ".5", "1.2.3", "1 2", "NaN", "٣", "s"];
     for value in values.into_iter().chain(["5d", "5 seconds", "1m30", "5;x=1", "\"5\"", "Fri"]) {
