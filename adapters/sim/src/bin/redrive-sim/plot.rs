@@ -86,7 +86,7 @@ fn panel(area: &Area<'_>, trial: &Trial, report: &Report, peak: f64) -> Result<(
         .y_label_formatter(&plain)
         .label_style(("sans-serif", 15))
         .x_desc("seconds")
-        .y_desc("a second")
+        .y_desc("per second")
         .draw()?;
     let successes = AreaSeries::new(series(report, |s| s.successes), 0.0, SUCCESSES.mix(0.45));
     chart.draw_series(successes)?;
