@@ -2,6 +2,7 @@
 #![cfg(feature = "axum")]
 
 mod bodies;
+mod client;
 mod failures;
 mod outages;
 mod replay;
