@@ -27,7 +27,7 @@ impl Scan<'_> {
 
     #[inline]
     pub(crate) fn skip_blanks(&mut self) {
-        while let [..=b' ', rest @ ..] = self.0 {
+        while let [0..=b' ', rest @ ..] = self.0 {
             self.0 = rest;
         }
     }
