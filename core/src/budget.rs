@@ -63,7 +63,7 @@ impl Budget {
     }
 
     /// The server dealt with the call's attempt.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn answered(&self, call: &Call) {
         if self.strain.answered(call) {
             return self.yield_to_first_attempts(call.clock);
@@ -78,7 +78,7 @@ impl Budget {
     }
 
     /// The call's attempt failed in a way that may pass.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn failed(&self, call: &Call) {
         if self.retries.missing() > 0
             && self.quiet_for(call.clock).saturating_sub(call.latency()) >= IDLE
@@ -103,7 +103,7 @@ impl Budget {
     }
 
     /// Whether the attempt that is due may go out.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn admits(&self, fare: Fare, call: &Call) -> bool {
         match fare {
             Fare::Free => true,

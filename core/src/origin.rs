@@ -46,7 +46,7 @@ impl Origin {
     /// A skipped retry is used up, and the call sleeps until its next one. If there is none, it
     /// gives up with [`Reason::Overloaded`]. The budget never holds back a call's first attempt,
     /// its first after a [`Snapshot`](crate::Snapshot), or the one with fresh credentials.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn poll(&self, call: &mut Call, now: Tick) -> Action {
         let was_in_flight = call.phase == Phase::InFlight;
         if let Some(action) = call.unless_due(now) {
@@ -67,7 +67,7 @@ impl Origin {
     }
 
     /// [`Call::report`], which also tells the origin how the server is doing.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn report(&self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
         let awaited = call.awaits(attempt);
         let action = call.report(attempt, outcome, now);
@@ -81,11 +81,13 @@ impl Origin {
 
     /// Whether a second copy of the attempt in flight may go out. If so, it is paid for.
     ///
-    /// Only a [`Safety::Read`] is hedged, at most once for 20 answers, and not while the origin is
-    /// paused, its breaker is open or its budget is spent. Report whichever copy ends the attempt.
+    /// Only a [`Safety::Read`] that can be sent again is hedged, about once for 21 answers, and not
+    /// while the origin is paused, its breaker is open or its budget is spent. Report only the copy
+    /// that ends the attempt.
     pub fn hedge(&self, call: &Call, now: Tick) -> bool {
         call.safety == Safety::Read
             && call.phase == Phase::InFlight
+            && *call != call.clone().not_replayable()
             && !self.circuit.as_ref().is_some_and(Circuit::is_open)
             && self.pause.rest(now).is_none()
             && self.budget.hedge()
@@ -104,7 +106,7 @@ impl Origin {
         call.give_up(Reason::Overloaded)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn paused(&self, call: &mut Call) -> Option<Action> {
         let rest = self.pause.rest(call.clock).filter(|_| call.left.sharing.has(Sharing::PAUSE))?;
         let action = self.pause.hold(call, rest, call.pauses())?;
@@ -112,7 +114,7 @@ impl Origin {
         Some(action)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn answered(&self, call: &Call) {
         self.budget.answered(call);
         if let Some(circuit) = &self.circuit {
@@ -121,7 +123,7 @@ impl Origin {
     }
 
     /// Takes in an attempt that was no success, after the call has.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn learn(&self, call: &mut Call, outcome: Outcome) {
         match outcome.verdict {
             Verdict::Retry => {

@@ -38,7 +38,7 @@ impl Strain {
     }
 
     /// Takes in an attempt that was answered, and says whether it stood in a queue.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn answered(&self, call: &Call) -> bool {
         let latency = call.latency();
         // Only an upload that made progress outlasts its timeout. It says nothing of a queue.
@@ -56,7 +56,7 @@ impl Strain {
     }
 
     /// Takes in an attempt that failed, and says whether it was slow to.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn failed(&self, call: &Call) -> bool {
         if !self.is_slow(call) {
             return false;
@@ -78,6 +78,7 @@ impl Strain {
     }
 
     /// The time since the newest answered request was sent.
+    #[inline]
     pub(crate) fn unanswered_for(&self, now: Tick) -> u32 {
         self.answered.age(now)
     }

@@ -330,6 +330,9 @@ fn only_a_read_in_flight_is_hedged_and_not_on_a_spent_budget() {
     let all = [Safety::Read, Safety::Repeatable, Safety::Keyed, Safety::Once];
     assert_eq!(all.map(|safety| hedged(&Origin::new(), safety)), [true, false, false, false]);
     assert!(!hedged(&spent(), Safety::Read));
+
+    let mut streamed = Call::new(&Policy::DEFAULT, Safety::Read, 1).not_replayable();
+    assert!(is_send(streamed.poll(Tick(0))) && !Origin::new().hedge(&streamed, Tick(100)));
 }
 
 #[test]
