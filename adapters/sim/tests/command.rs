@@ -93,8 +93,15 @@ fn a_file_name_stays_text_in_the_plot() {
 }
 
 #[test]
-fn a_replay_file_may_be_utf_16() {
-    let case = "{\"method\": \"GET\", \"script\": [{\"status\": 503}, {\"status\": 200}]}\r\n";
+fn a_replay_file_may_be_utf_16_with_numbers_as_text() {
+    let case =
+        "{\"method\": \"GET\", \"script\": [{\"status\": \"503\"}, {\"status\": 200.0}]}\r\n";
     let result = sim(&["replay", "--json"], &utf16(case)).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&result).unwrap()["attempts"], 2);
+}
+
+#[test]
+fn a_replay_file_that_is_one_json_list_gets_one_error() {
+    let error = sim(&["replay"], b"[\n  {\n    \"method\": \"GET\"\n  }\n]").unwrap_err();
+    assert!(error.lines().count() == 1 && error.contains("a line of its own"), "{error}");
 }

@@ -3,24 +3,27 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use redrive::{Key, Policy, Safety, Settings, UnixTime};
 use redrive_sim::{Run, Script};
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::value::{count, number};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a case, which is a JSON object")]
 pub(crate) struct Case {
     #[serde(default)]
-    pub(crate) id: serde_json::Value,
+    pub(crate) id: Value,
     preset: Option<String>,
     pub(crate) method: String,
     pub(crate) path: Option<String>,
     #[serde(default, deserialize_with = "headers")]
     headers: Vec<(String, String)>,
     config: Option<Settings>,
-    now: Option<f64>,
+    now: Option<Value>,
     script: Vec<Step>,
     /// A case may carry its expected result and its origin, for other tools.
     #[serde(default, rename = "expect")]
@@ -32,13 +35,12 @@ pub(crate) struct Case {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a step with a `status` or an `error`")]
 struct Step {
-    status: Option<u16>,
+    status: Option<Value>,
     #[serde(default, deserialize_with = "headers")]
     headers: Vec<(String, String)>,
-    body: Option<serde_json::Value>,
+    body: Option<Value>,
     error: Option<String>,
-    #[serde(default)]
-    took_ms: u32,
+    took_ms: Option<Value>,
 }
 
 /// A played case.
@@ -84,7 +86,7 @@ impl Case {
     fn script(&self) -> Result<Script> {
         ensure!(!self.script.is_empty(), "`script` has no steps");
         let mut script = Script::new();
-        if let Some(now) = self.now {
+        if let Some(now) = field("now", &self.now, number)? {
             script = script.wall_clock(UnixTime::from_millis((now * 1000.0).round() as i64));
         }
         self.script.iter().zip(1..).try_fold(script, |script, (step, number)| {
@@ -95,11 +97,11 @@ impl Case {
 
 impl Step {
     fn add_to(&self, script: Script) -> Result<Script> {
-        let script = match (self.status, &self.error) {
+        let script = match (field("status", &self.status, count)?, &self.error) {
             (Some(status), None) => {
                 ensure!((100..=999).contains(&status), "{status} is no HTTP status");
-                let script = script.status(status).body(match &self.body {
-                    Some(serde_json::Value::String(text)) => text.clone(),
+                let script = script.status(status as u16).body(match &self.body {
+                    Some(Value::String(text)) => text.clone(),
                     Some(json) => json.to_string(),
                     None => String::new(),
                 });
@@ -120,8 +122,19 @@ impl Step {
             },
             _ => bail!("it needs either a `status` or an `error`"),
         };
-        Ok(script.took(Duration::from_millis(self.took_ms.into())))
+        let took_ms = field("took_ms", &self.took_ms, count)?.unwrap_or(0);
+        Ok(script.took(Duration::from_millis(took_ms.into())))
     }
+}
+
+fn field<T>(
+    name: &str,
+    value: &Option<Value>,
+    read: fn(&Value) -> Result<T, &'static str>,
+) -> Result<Option<T>> {
+    let read =
+        |value| read(value).map_err(|takes| anyhow!("`{name}` is {value}, but must be {takes}"));
+    value.as_ref().map(read).transpose()
 }
 
 /// An object, in which a name may repeat, or a list of pairs.

@@ -35,5 +35,6 @@ fn parse<T: DeserializeOwned>(input: impl Read) -> Result<T> {
     if text.trim_start().starts_with('{') {
         return Ok(serde_json::from_str(&text)?);
     }
-    toml::from_str(&text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))
+    let toml = toml::from_str(&text).map_err(|error| anyhow!("{}", error.to_string().trim_end()));
+    toml.context("read as TOML, since it does not start with `{`")
 }

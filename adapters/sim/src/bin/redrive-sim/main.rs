@@ -6,6 +6,7 @@ mod plot;
 mod replay;
 mod scenario;
 mod storm;
+mod value;
 
 use std::io;
 use std::process::ExitCode;

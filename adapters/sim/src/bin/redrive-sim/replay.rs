@@ -39,6 +39,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         if text.is_empty() {
             continue;
         }
+        let starts_document = matches!(text.trim_ascii_start(), [b'[', ..] | b"{");
+        ensure!(
+            cases > 0 || !starts_document,
+            "this is one JSON document, but each case needs a line of its own, and no list"
+        );
         cases = cases.wrapping_add(1);
         let seed = (args.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
         match parse(text).and_then(|case| Ok((case.play(seed.wrapping_add(cases))?, case))) {

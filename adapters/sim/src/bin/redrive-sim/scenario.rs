@@ -8,6 +8,8 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::value::{chance, count, number, seconds, switch, window};
+
 const FIELDS: &str = "rate, burst, workers, length, timeout, latency, flaky, lossy, fault, \
                       silent, capacity, quota, retry_after, clients and policy";
 
@@ -41,40 +43,6 @@ impl ScenarioFile {
             _ => return None,
         })
     }
-}
-
-fn number(value: &Value) -> Result<f64, &'static str> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).ok_or("a number")
-}
-
-fn count(value: &Value) -> Result<u32, &'static str> {
-    let whole = number(value).ok().filter(|number| f64::from(*number as u32) == *number);
-    whole.map(|number| number as u32).ok_or("a whole number from 0 to 4294967295")
-}
-
-fn seconds(value: &Value) -> Result<f64, &'static str> {
-    // Not lower-cased: to `humantime`, and to the people who know it, `M` is a month.
-    let with_unit = || humantime::parse_duration(value.as_str()?.trim()).ok();
-    let seconds = number(value).ok().or_else(|| Some(with_unit()?.as_secs_f64()));
-    seconds.ok_or("seconds, or a time such as \"500ms\" or \"2m\"")
-}
-
-fn chance(value: &Value) -> Result<f64, &'static str> {
-    let percent = || value.as_str()?.trim().strip_suffix('%')?.trim().parse::<f64>().ok();
-    let chance = number(value).ok().or_else(|| Some(percent()? / 100.0));
-    chance.filter(|chance| (0.0..=1.0).contains(chance)).ok_or("from 0 to 1, or such as \"30%\"")
-}
-
-fn window(value: &Value) -> Result<(f64, f64), &'static str> {
-    match value.as_array().map(Vec::as_slice) {
-        Some([start, end]) => Ok((seconds(start)?, seconds(end)?)),
-        _ => Err("a start and an end, such as [20, 30]"),
-    }
-}
-
-fn switch(value: &Value) -> Result<bool, &'static str> {
-    let spelled = || value.as_str()?.trim().to_ascii_lowercase().parse().ok();
-    value.as_bool().or_else(spelled).ok_or("true or false")
 }
 
 impl<'de> Visitor<'de> for ScenarioFile {
