@@ -1,0 +1,209 @@
+//! One HTTP attempt: its request, its redirects and its response.
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Uri};
+use redrive::{Answer, Effect, Outcome, Safety};
+
+use super::exchange::KEY;
+use super::redirect::Redirect;
+use super::{Incoming, Limit, Outgoing, Received, Rest, Setup, Timer, Transport};
+use crate::drive::{Attempted, Context};
+use crate::{BoxError, Draft, Fault, Freshness, Reading, Reply};
+
+/// A failed response's body is read to keep its connection, but only this far and this long.
+const DRAIN_BYTES: usize = 1 << 20;
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+const SMALL_BODY: u64 = 64 << 10;
+
+pub(super) struct Hops<'a, X: Transport> {
+    pub(super) setup: &'a Setup,
+    pub(super) context: &'a Context<'a>,
+    pub(super) transport: &'a X,
+    pub(super) original: &'a X::Request,
+    pub(super) reading: Reading,
+    pub(super) account: OnceLock<Arc<str>>,
+}
+
+impl<X: Transport> Hops<'_, X> {
+    pub(super) async fn attempt<T: Timer>(
+        &self,
+        mut limit: Limit,
+    ) -> Attempted<Received<X::Response>> {
+        let (mut redirect, mut token) = (None::<Box<Redirect>>, None);
+        let mut attempted = loop {
+            let own = limit.clone();
+            let mut sent = false;
+            let head = {
+                let hop = pin!(self.send(redirect.as_deref(), &mut token, &own, &mut sent));
+                limit.run::<T, _>(hop, || self.transport.progress()).await
+            };
+            let response = match head {
+                Ok(Ok(response)) => response,
+                Ok(Err(fault)) => break Attempted::failed(fault, self.context.config),
+                Err(cut) => {
+                    let fault = if sent { Fault::transient(cut) } else { Fault::not_applied(cut) };
+                    break Attempted::failed(fault, self.context.config);
+                }
+            };
+            if let Some(at) = self.transport.progress() {
+                limit.progressed(at);
+            }
+            let mut received = Received { response, body: Vec::new(), rest: Rest::Unread };
+            let Some(next) = self.redirect(redirect.as_deref(), &received.response) else {
+                break self.receive::<T>(received, &mut limit).await;
+            };
+            drain::<T, _>(&mut received, &limit).await;
+            redirect = Some(Box::new(next));
+        };
+        let hidden = self.setup.redirects.is_none() && self.context.safety != Safety::Read;
+        if hidden && attempted.outcome != Outcome::REJECTED {
+            attempted.outcome = attempted.outcome.at_least(Effect::Unknown);
+        }
+        attempted
+    }
+
+    /// Builds, signs and sends one request. Nothing has left until `sent` is set.
+    async fn send(
+        &self,
+        redirect: Option<&Redirect>,
+        token: &mut Option<HeaderValue>,
+        limit: &Limit,
+        sent: &mut bool,
+    ) -> Result<X::Response, Fault> {
+        if let (Some(tokens), None) = (&self.setup.tokens, &token) {
+            let fresh =
+                if limit.needs_refresh() { Freshness::Refreshed } else { Freshness::Current };
+            *token = Some(tokens.fetch(fresh, &self.account).await.map_err(Fault::rejected)?);
+        }
+        let mut request = self.transport.copy(self.original).await.map_err(Fault::rejected)?;
+        self.transport.ready().await?;
+        if let Some(token) = token {
+            request.headers_mut().insert(AUTHORIZATION, token.clone());
+        }
+        self.prepare(&mut request, redirect, limit.attempt()).map_err(|error| match redirect {
+            None => Fault::rejected(error),
+            Some(_) => Fault::permanent(error),
+        })?;
+        *sent = true;
+        self.transport.send(request, limit).await
+    }
+
+    fn prepare(
+        &self,
+        request: &mut X::Request,
+        redirect: Option<&Redirect>,
+        attempt: u32,
+    ) -> Result<(), BoxError> {
+        let hooks = &self.context.config.before_attempt;
+        if let Some(redirect) = redirect {
+            redirect.apply(request)?;
+        }
+        if hooks.is_empty() {
+            return Ok(());
+        }
+        let (method, before) = (request.method().clone(), request.url().parse::<Uri>()?);
+        let (mut uri, mut headers) = (before.clone(), request.headers_mut().clone());
+        let body = self.transport.bytes(self.original);
+        let body = body.as_deref();
+        let mut draft =
+            Draft { attempt, method: &method, uri: &mut uri, headers: &mut headers, body };
+        hooks.iter().try_for_each(|hook| hook(&mut draft))?;
+        if redirect.is_some_and(|redirect| redirect.foreign) {
+            return Ok(());
+        }
+        // A key that changed between attempts would make each of them a new write.
+        if let Some(key) = request.headers_mut().remove(KEY) {
+            headers.insert(KEY, key);
+        }
+        *request.headers_mut() = headers;
+        if uri == before { Ok(()) } else { request.set_url(&uri.to_string()) }
+    }
+
+    fn redirect(&self, previous: Option<&Redirect>, response: &X::Response) -> Option<Redirect> {
+        let (method, status) = (self.original.method().as_str(), response.status().as_u16());
+        if !redrive::redirect::is_followed(self.context.safety, method, status) {
+            return None;
+        }
+        let most = self.setup.redirects.filter(|_| self.context.replayable)?;
+        Redirect::next(previous, self.original, response.headers())
+            .filter(|next| next.count <= most)
+    }
+
+    async fn receive<T: Timer>(
+        &self,
+        mut received: Received<X::Response>,
+        limit: &mut Limit,
+    ) -> Attempted<Received<X::Response>> {
+        let Context { config, policy, safety, .. } = *self.context;
+        let status = received.response.status();
+        let effect = Effect::of_status(status.as_u16(), safety);
+        let (mut outcome, mut error) = (Outcome::SUCCESS, None);
+        let mut whole = Ok(());
+        if effect == Effect::Applied {
+            whole = self.buffer::<T>(&mut received, effect, limit).await;
+        } else {
+            drain::<T, _>(&mut received, limit).await;
+            let answer = Answer::new(status.as_u16(), received.response.headers());
+            outcome = policy.classify(safety, &answer.at(config.wall()).body(&received.body));
+        }
+        if let (Some(rule), Ok(())) = (&config.response_rule, &whole) {
+            let reply =
+                Reply { status, headers: received.response.headers(), body: &received.body };
+            outcome = rule(&reply).map_or(outcome, |advice| outcome.advised(advice));
+            if outcome.is_success() && effect != Effect::Applied {
+                whole = self.buffer::<T>(&mut received, effect, limit).await;
+            }
+        }
+        if let Err(fault) = whole {
+            let judged = fault.judge(config);
+            (outcome, error) = (judged.0, Some(judged.1));
+        }
+        let report = received.response.extensions_mut().get::<crate::Report>();
+        if let Some(inner) = report.and_then(|report| report.failure) {
+            outcome = outcome.around(&inner);
+        }
+        Attempted { outcome, status: Some(status), value: Some(received), error }
+    }
+
+    /// Reads a success's body, if that is part of the attempt.
+    async fn buffer<T: Timer>(
+        &self,
+        received: &mut Received<X::Response>,
+        effect: Effect,
+        limit: &mut Limit,
+    ) -> Result<(), Fault> {
+        let (length, most) = (received.response.length(), self.context.config.max_response_size);
+        let buffered = match self.reading {
+            Reading::Buffered => true,
+            Reading::Streamed => false,
+            Reading::BufferedIfSmall => length.is_some_and(|n| n <= SMALL_BODY.min(most as u64)),
+        };
+        if !buffered {
+            return Ok(());
+        }
+        let broken = |error: BoxError| Fault::new(Outcome::transient(effect), error);
+        if matches!(received.rest, Rest::Unread) && length.is_none_or(|n| n <= most as u64) {
+            received.read::<T>(most, limit).await.map_err(|cut| broken(cut.into()))?;
+        }
+        match std::mem::replace(&mut received.rest, Rest::Ended) {
+            Rest::Ended => Ok(()),
+            Rest::Broken(error) => Err(broken(error)),
+            Rest::Unread => Err(Fault::new(
+                Outcome::permanent(effect),
+                format!(
+                    "the response is larger than the limit of {most} bytes: \
+                     stream it, or raise `max_response_size`"
+                ),
+            )),
+        }
+    }
+}
+
+/// Its status has said all that matters, so a body that is slow, long or broken is no error.
+async fn drain<T: Timer, R: Incoming>(received: &mut Received<R>, limit: &Limit) {
+    let _ = received.read::<T>(DRAIN_BYTES, &mut limit.capped(T::now() + DRAIN_TIME)).await;
+}

@@ -1,0 +1,140 @@
+//! What an HTTP client must do to be driven.
+
+use std::error::Error;
+use std::io;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::response::Parts;
+use http::{Extensions, HeaderMap, Method, StatusCode};
+use redrive::{Effect, Outcome};
+
+use super::{Limit, causes};
+use crate::{BoxError, Fault};
+
+/// Where a request goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target<'a> {
+    /// `http` or `https`, or empty.
+    pub scheme: &'a str,
+    /// Empty for a service in the same process.
+    pub host: &'a str,
+    /// The port, or the scheme's default.
+    pub port: u16,
+    /// Without the query.
+    pub path: &'a str,
+}
+
+/// A client's request type. `http::Request` is one.
+pub trait Outgoing {
+    /// Its method.
+    fn method(&self) -> &Method;
+    /// Where it goes.
+    fn target(&self) -> Target<'_>;
+    /// Its whole URL.
+    fn url(&self) -> String;
+    /// Sends it elsewhere.
+    ///
+    /// # Errors
+    /// If the client does not accept `url`.
+    fn set_url(&mut self, url: &str) -> Result<(), BoxError>;
+    /// Its headers.
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+}
+
+/// A client's response type.
+pub trait Incoming {
+    /// Its status.
+    fn status(&self) -> StatusCode;
+    /// Its headers.
+    fn headers(&self) -> &HeaderMap;
+    /// Its extensions.
+    fn extensions_mut(&mut self) -> &mut Extensions;
+    /// The length of its body, if that is known before it is read.
+    fn length(&self) -> Option<u64>;
+    /// Appends its body to `into`, until the body ends or `into` holds more than `most` bytes.
+    fn read(
+        &mut self,
+        into: &mut Vec<u8>,
+        most: usize,
+        limit: &Limit,
+    ) -> impl Future<Output = Result<(), BoxError>>;
+    /// Drops what is left of its body.
+    fn into_head(self) -> Parts;
+}
+
+/// Sends the requests of one call. It translates and decides nothing.
+pub trait Transport {
+    /// The client's request type.
+    type Request: Outgoing;
+    /// The client's response type.
+    type Response: Incoming;
+
+    /// Whether the body can be sent more than once.
+    fn is_replayable(&self) -> bool;
+
+    /// A copy of `original` for one attempt, with its whole body. An error rejects the call.
+    fn copy(
+        &self,
+        original: &Self::Request,
+    ) -> impl Future<Output = Result<Self::Request, BoxError>>;
+
+    /// The body of `original`, if it is in memory. It is asked for only if a hook wants it.
+    fn bytes(&self, original: &Self::Request) -> Option<Bytes>;
+
+    /// Waits until a request can be sent. [`Transport::send`] follows within the same poll.
+    fn ready(&self) -> impl Future<Output = Result<(), Fault>> {
+        async { Ok(()) }
+    }
+
+    /// Sends a request and waits for the head of its response.
+    fn send(
+        &self,
+        request: Self::Request,
+        limit: &Limit,
+    ) -> impl Future<Output = Result<Self::Response, Fault>>;
+
+    /// When a long upload last advanced.
+    fn progress(&self) -> Option<Instant>;
+}
+
+/// The outcome of an error that provably came before the request's first byte.
+///
+/// rustls reports a bad certificate, and a peer that speaks no TLS, as `InvalidData`. Later in a
+/// request the same kind is only a corrupt record, so this must not be used there.
+pub fn failed_to_connect(error: &(dyn Error + 'static)) -> Outcome {
+    let refused_peer = causes(error)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|io| io.kind() == io::ErrorKind::InvalidData);
+    if refused_peer {
+        Outcome::permanent(Effect::NotApplied)
+    } else {
+        Outcome::transient(Effect::NotApplied)
+    }
+}
+
+impl<B> Outgoing for http::Request<B> {
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    fn target(&self) -> Target<'_> {
+        let uri = self.uri();
+        let scheme = uri.scheme_str().unwrap_or_default();
+        let port = uri.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
+        Target { scheme, host: uri.host().unwrap_or_default(), port, path: uri.path() }
+    }
+
+    fn url(&self) -> String {
+        self.uri().to_string()
+    }
+
+    fn set_url(&mut self, url: &str) -> Result<(), BoxError> {
+        *self.uri_mut() = url.parse()?;
+        Ok(())
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+}

@@ -1,0 +1,56 @@
+//! Keys and jitter seeds.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use redrive::Key;
+
+/// A new key: a UUID v4 from the operating system's entropy, unique even after a `fork`.
+///
+/// The drivers make one where it is needed. Make it yourself to know it before the call starts,
+/// for instance if you may drop the call's future.
+///
+/// # Panics
+/// If the operating system has no entropy to give.
+pub fn generate_key() -> Key {
+    try_generate_key().expect("the operating system gave no entropy for a key")
+}
+
+pub(crate) fn try_generate_key() -> Result<Key, getrandom::Error> {
+    // Straight from the OS: `uuid`'s generator turns into a per-thread one, which a `fork`
+    // copies, if any crate in the build enables its `fast-rng` feature.
+    let mut entropy = [0; 16];
+    getrandom::fill(&mut entropy)?;
+    Ok(Key::from_entropy(entropy))
+}
+
+/// Gives each call of a client and its clones a seed of its own.
+#[derive(Debug)]
+pub(crate) struct Seeds {
+    /// The next seed, where the user fixed the first.
+    fixed: Option<AtomicU32>,
+    salt: u32,
+}
+
+/// Odd, and far from any small multiple of the step between one call's draws.
+const STRIDE: u32 = 0x2c1b_3c6d;
+
+thread_local!(static CALLS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+
+impl Seeds {
+    pub(crate) fn new(fixed: Option<u32>) -> Self {
+        Self { fixed: fixed.map(AtomicU32::new), salt: RandomState::new().hash_one(()) as u32 }
+    }
+
+    #[inline]
+    pub(crate) fn next(&self, uptime: Duration) -> u32 {
+        if let Some(next) = &self.fixed {
+            return next.fetch_add(STRIDE, Ordering::Relaxed);
+        }
+        // The count is per thread, so that calls share no cache line. The clock's nanoseconds
+        // set threads apart, and processes that were forked with one salt.
+        let count = CALLS.replace(CALLS.get().wrapping_add(STRIDE));
+        self.salt.wrapping_add(count) ^ uptime.subsec_nanos()
+    }
+}

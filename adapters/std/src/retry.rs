@@ -1,0 +1,186 @@
+//! A client's policy, hooks and shared state.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use redrive::{Advice, Breaker, Key, Policy, Tick, UnixTime};
+
+use crate::entropy::{self, Seeds};
+use crate::origins::Origins;
+use crate::{BoxError, Draft, Reply, Retrying};
+
+/// How a client retries: its policy and hooks, and a budget for each origin that its clones share.
+///
+/// Every adapter takes one, or just a [`Policy`]. It also retries blocking functions: see
+/// [`Retry::run`].
+///
+/// ```
+/// use redrive_std::{Policy, Retry};
+///
+/// let retry = Retry::new(Policy::DEFAULT.retries(3)).on_retry(|event| eprintln!("{event}"));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Retry(pub(crate) Arc<Config>);
+
+type BeforeAttempt = dyn Fn(&mut Draft<'_>) -> Result<(), BoxError> + Send + Sync;
+type OnRetry = dyn Fn(&Retrying<'_>) + Send + Sync;
+type ResponseRule = dyn Fn(&Reply<'_>) -> Option<Advice> + Send + Sync;
+type ErrorRule = dyn Fn(&(dyn Error + 'static)) -> Option<Advice> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub(crate) policy: Policy,
+    pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
+    pub(crate) on_retry: Vec<Arc<OnRetry>>,
+    pub(crate) response_rule: Option<Arc<ResponseRule>>,
+    pub(crate) error_rule: Option<Arc<ErrorRule>>,
+    pub(crate) max_response_size: usize,
+    pub(crate) origins: Arc<Origins>,
+    pub(crate) seeds: Arc<Seeds>,
+    /// Set by the first call, so that it is on the runtime's clock, which a test may have paused.
+    epoch: Arc<OnceLock<Instant>>,
+    keys: Option<Arc<dyn Fn() -> Key + Send + Sync>>,
+    wall_clock: Option<Arc<dyn Fn() -> Option<SystemTime> + Send + Sync>>,
+}
+
+/// Behind the one-line `retry` functions, where each call site has a budget of its own. One site
+/// may serve many servers, so one's hint does not pause the rest.
+pub(crate) static CALL_SITES: LazyLock<Retry> =
+    LazyLock::new(|| Retry::new(Policy::DEFAULT.shared_pause(false)));
+
+impl Retry {
+    /// Retries by `policy`, with budgets of its own.
+    pub fn new(policy: Policy) -> Self {
+        Self(Arc::new(Config {
+            policy,
+            before_attempt: Vec::new(),
+            on_retry: Vec::new(),
+            response_rule: None,
+            error_rule: None,
+            max_response_size: 64 << 20,
+            origins: Arc::default(),
+            seeds: Arc::new(Seeds::new(None)),
+            epoch: Arc::default(),
+            keys: None,
+            wall_clock: None,
+        }))
+    }
+
+    /// Adds a hook that runs just before each HTTP request leaves, to sign it or to guard it. An
+    /// error ends the call as rejected.
+    ///
+    /// It also sees each redirect that is followed. On the way to another origin it can still
+    /// reject, but its changes are dropped.
+    pub fn before_attempt(
+        self,
+        hook: impl Fn(&mut Draft<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|config| config.before_attempt.push(Arc::new(hook)))
+    }
+
+    /// Adds a hook that observes each failed attempt that is followed by a wait.
+    pub fn on_retry(self, hook: impl Fn(&Retrying<'_>) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.on_retry.push(Arc::new(hook)))
+    }
+
+    /// Overrides how a response is classified. `None` leaves it to the policy.
+    ///
+    /// The effect stays what the status proves, so a [`Safety::Once`] call that may have been
+    /// applied is still not sent again.
+    ///
+    /// [`Safety::Once`]: crate::Safety::Once
+    pub fn response_rule(
+        self,
+        rule: impl Fn(&Reply<'_>) -> Option<Advice> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|config| config.response_rule = Some(Arc::new(rule)))
+    }
+
+    /// Overrides how an error is classified, within the same limit as [`Retry::response_rule`].
+    /// An error cannot be accepted, so [`Advice::Accept`] stops the call.
+    pub fn error_rule(
+        self,
+        rule: impl Fn(&(dyn Error + 'static)) -> Option<Advice> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|config| config.error_rule = Some(Arc::new(rule)))
+    }
+
+    /// The most bytes of a buffered response, 64 MiB unless set. A larger one is an error that is
+    /// not retried.
+    pub fn max_response_size(self, bytes: usize) -> Self {
+        self.with(|config| config.max_response_size = bytes)
+    }
+
+    /// Gives each origin a circuit breaker, so that calls fail fast while it is down.
+    pub fn breaker(self, breaker: Breaker) -> Self {
+        self.with(|config| config.origins = Arc::new(Origins::new(Some(breaker))))
+    }
+
+    /// Fixes the jitter, for a deterministic test. It has no bearing on keys.
+    pub fn seed(self, seed: u32) -> Self {
+        self.with(|config| config.seeds = Arc::new(Seeds::new(Some(seed))))
+    }
+
+    /// Replaces the source of generated keys, for a deterministic test.
+    pub fn keys(self, source: impl Fn() -> Key + Send + Sync + 'static) -> Self {
+        self.with(|config| config.keys = Some(Arc::new(source)))
+    }
+
+    /// Replaces the wall clock, for a deterministic test. It measures date hints and snapshots.
+    pub fn wall_clock(self, now: impl Fn() -> Option<SystemTime> + Send + Sync + 'static) -> Self {
+        self.with(|config| config.wall_clock = Some(Arc::new(now)))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl Config {
+    pub(crate) fn new_key(&self) -> Result<Key, BoxError> {
+        match &self.keys {
+            Some(source) => Ok(source()),
+            None => Ok(entropy::try_generate_key()?),
+        }
+    }
+
+    pub(crate) fn wall(&self) -> Option<UnixTime> {
+        self.wall_clock
+            .as_ref()
+            .map_or_else(|| Some(SystemTime::now()), |now| now())
+            .map(Into::into)
+    }
+
+    /// The time since the first call, and `now` as a tick of the clock that all calls share.
+    #[inline]
+    pub(crate) fn read_clock(&self, now: Instant) -> (Duration, Tick) {
+        let epoch = *self.epoch.get_or_init(|| now);
+        match now.checked_duration_since(epoch) {
+            Some(uptime) => (uptime, Tick(uptime.as_millis() as u32)),
+            // Another thread set the epoch just now, or another runtime's clock did.
+            None => (epoch - now, Tick(!((epoch - now).as_millis() as u32))),
+        }
+    }
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self::new(Policy::DEFAULT)
+    }
+}
+
+impl From<Policy> for Retry {
+    fn from(policy: Policy) -> Self {
+        Self::new(policy)
+    }
+}
+
+impl fmt::Debug for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retry").field("policy", &self.0.policy).finish_non_exhaustive()
+    }
+}
