@@ -1,0 +1,48 @@
+//! Safe retries for any future on tokio.
+//!
+//! ```
+//! use redrive_tokio::{Safety, retry};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), redrive_tokio::Error> {
+//! let manifest = retry(Safety::Read, |_| tokio::fs::read_to_string("Cargo.toml")).await?;
+//! # assert!(manifest.contains("redrive-tokio"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A [`Driver`] adds a policy, hooks and hedging. With the `http` feature it makes HTTP calls over
+//! any function, and with `tower` there is a `RetryLayer`. Turn on `hyper` if the requests go
+//! through hyper-util's client, so that its errors are understood.
+//!
+//! All time is tokio's, so `tokio::time::pause` and turmoil work. For one trace from one seed, also
+//! set [`Retry::seed`], [`Retry::keys`] and [`Retry::wall_clock`].
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "http")]
+mod body;
+mod driver;
+#[cfg(feature = "http")]
+mod errors;
+#[cfg(feature = "tower")]
+mod layer;
+#[cfg(feature = "http")]
+mod response;
+mod timer;
+#[cfg(feature = "http")]
+mod transport;
+
+pub use driver::{Driver, retry};
+#[cfg(feature = "tower")]
+pub use layer::{RetryLayer, RetryService};
+#[doc(inline)]
+pub use redrive_std::vocabulary::*;
+#[cfg(feature = "http")]
+pub use {body::Body, response::ResponseBody};
+
+/// The parts that an adapter for another tokio client is made of, beside `redrive_std::adapter`.
+pub mod adapter {
+    pub use crate::timer::Tokio;
+    #[cfg(feature = "http")]
+    pub use crate::{body::in_memory, errors::classify};
+}

@@ -1,0 +1,22 @@
+//! tokio's clock.
+
+use std::time::Instant;
+
+use redrive_std::Cancel;
+use redrive_std::adapter::Timer;
+
+/// The timer of the current tokio runtime, which a test may have paused.
+#[derive(Clone, Copy, Debug)]
+pub struct Tokio;
+
+impl Timer for Tokio {
+    #[inline]
+    fn now() -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
+
+    async fn sleep_until(until: Instant, _: Option<&Cancel>) {
+        // Work that uses up the task's budget on every poll must not keep its timeout from firing.
+        tokio::task::coop::unconstrained(tokio::time::sleep_until(until.into())).await;
+    }
+}
