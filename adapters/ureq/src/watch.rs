@@ -1,0 +1,186 @@
+//! Holds ureq's sockets to an attempt's limit, and records whether a byte left.
+//!
+//! ureq's own timeouts keep running over a streamed body, cannot be moved by progress, and cannot
+//! cancel one call. So each connection is wrapped, and asks the attempt that its thread is making.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Wake, Waker};
+use std::time::Instant;
+
+use redrive_std::Cancel;
+use redrive_std::adapter::{Cut, Limit};
+use ureq::unversioned::transport::{Buffers, NextTimeout, ShutdownHandle, Transport};
+use ureq::{Error, Timeout};
+
+thread_local!(static CURRENT: RefCell<Option<Watch>> = const { RefCell::new(None) });
+
+/// The attempt that this thread is making.
+pub(crate) struct Watch {
+    limit: Limit,
+    is_long_upload: bool,
+    blocked_on: Option<Arc<Socket>>,
+    seen: Seen,
+}
+
+/// What happened under a watch.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Seen {
+    /// A byte of the request may have left.
+    pub(crate) sent: bool,
+    pub(crate) cut: Option<Cut>,
+    pub(crate) progress: Option<Instant>,
+}
+
+/// A way to shut a socket from another thread, which ends a read or write that is blocked on it.
+#[derive(Default)]
+pub(crate) struct Socket(Mutex<Option<Weak<dyn ShutdownHandle>>>);
+
+impl Socket {
+    pub(crate) fn handle(&self) -> MutexGuard<'_, Option<Weak<dyn ShutdownHandle>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Wake for Socket {
+    fn wake(self: Arc<Self>) {
+        // The lock is held throughout, so the socket cannot pass to another call meanwhile.
+        if let Some(socket) = self.handle().as_ref().and_then(Weak::upgrade) {
+            socket.shutdown();
+        }
+    }
+}
+
+impl Watch {
+    pub(crate) fn new(limit: &Limit, is_long_upload: bool) -> Self {
+        let blocked_on = limit.cancel().map(|_| Arc::default());
+        Self { limit: limit.clone(), is_long_upload, blocked_on, seen: Seen::default() }
+    }
+
+    /// Runs `work`, with every socket that it uses under this watch.
+    pub(crate) fn over<T>(self, work: impl FnOnce() -> T) -> (T, Seen) {
+        let cancel = self.limit.cancel().cloned();
+        let mut cancelled = pin!(cancel.as_ref().map(Cancel::cancelled));
+        if let (Some(cancelled), Some(socket)) = (cancelled.as_mut().as_pin_mut(), &self.blocked_on)
+        {
+            // This registers the waker. If it has fired already, the first operation sees that.
+            let _ = cancelled.poll(&mut Context::from_waker(&Waker::from(Arc::clone(socket))));
+        }
+        let _outer = Restore(CURRENT.replace(Some(self)));
+        let output = work();
+        (output, with(|watch| watch.seen).unwrap_or_default())
+    }
+
+    fn check<T>(&mut self, result: Result<T, Cut>) -> Result<T, Error> {
+        result.map_err(|cut| {
+            self.seen.cut = Some(cut);
+            Error::Timeout(Timeout::Global)
+        })
+    }
+}
+
+/// Puts back the watch of the attempt around this one: a hook or a body can make calls too.
+struct Restore(Option<Watch>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        CURRENT.set(self.0.take());
+    }
+}
+
+fn with<T>(look: impl FnOnce(&mut Watch) -> T) -> Option<T> {
+    CURRENT.with_borrow_mut(|watch| watch.as_mut().map(look))
+}
+
+/// What may cancel the current attempt.
+pub(crate) fn cancel() -> Option<Cancel> {
+    with(|watch| watch.limit.cancel().cloned()).flatten()
+}
+
+/// Runs a blocking step with its timeout cut to the attempt's, and notes if that is what ended it.
+pub(crate) fn within<T>(
+    mut timeout: NextTimeout,
+    step: impl FnOnce(NextTimeout) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let left = || with(|watch| watch.check(watch.limit.left(Instant::now()))).transpose();
+    if let Some(left) = left()?
+        && left < *timeout.after
+    {
+        (timeout.after, timeout.reason) = (left.into(), Timeout::Global);
+    }
+    let result = step(timeout);
+    if result.is_err() || cancel().is_some_and(|cancel| cancel.is_cancelled()) {
+        left()?;
+    }
+    result
+}
+
+/// Runs `connect`. What a proxy is sent to open a tunnel is no part of the request.
+pub(crate) fn connecting<T>(connect: impl FnOnce() -> T) -> T {
+    let before = with(|watch| watch.seen.sent).unwrap_or_default();
+    let output = connect();
+    with(|watch| watch.seen.sent = before);
+    output
+}
+
+/// A connection that keeps to the limit of whichever attempt is using it.
+pub(crate) struct Watched {
+    pub(crate) inner: Box<dyn Transport>,
+    pub(crate) socket: Option<Weak<dyn ShutdownHandle>>,
+}
+
+impl Watched {
+    fn block<T>(
+        &mut self,
+        timeout: NextTimeout,
+        step: impl FnOnce(&mut dyn Transport, NextTimeout) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let blocked_on = with(|watch| watch.blocked_on.clone()).flatten();
+        // Set before the check in `within`, so that a cancellation cannot fall between the two.
+        let outer =
+            blocked_on.as_ref().map(|on| std::mem::replace(&mut *on.handle(), self.socket.clone()));
+        let result = within(timeout, |timeout| step(&mut *self.inner, timeout));
+        if let (Some(on), Some(outer)) = (blocked_on, outer) {
+            *on.handle() = outer;
+        }
+        result
+    }
+}
+
+impl Transport for Watched {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        self.inner.buffers()
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        self.block(timeout, |inner, timeout| {
+            with(|watch| watch.seen.sent = true);
+            inner.transmit_output(amount, timeout)
+        })?;
+        with(|watch| {
+            if watch.is_long_upload {
+                watch.limit.progressed(*watch.seen.progress.insert(Instant::now()));
+            }
+        });
+        Ok(())
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        self.block(timeout, Transport::await_input)
+    }
+
+    fn is_open(&mut self) -> bool {
+        self.inner.is_open()
+    }
+
+    fn is_tls(&self) -> bool {
+        self.inner.is_tls()
+    }
+}
+
+impl std::fmt::Debug for Watched {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.inner.fmt(f)
+    }
+}
