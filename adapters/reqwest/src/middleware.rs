@@ -1,0 +1,100 @@
+//! Retries as a reqwest-middleware middleware.
+
+use std::sync::{Mutex, PoisonError};
+
+use http::Extensions;
+use redrive_std::adapter::Setup;
+use redrive_std::{Fault, Outcome};
+use redrive_tokio::Driver;
+use reqwest::{Request, Response};
+use reqwest_middleware::{ClientBuilder, Error, Middleware, Next};
+
+use crate::{Client, transport};
+
+/// Retries as a middleware. The middleware added after it runs for each attempt.
+///
+/// It cannot see whether the client follows redirects, so the effect of every failed write is
+/// unknown, and one with no key is never retried. [`Client::into_middleware`] can prove more.
+///
+/// A call that ends with no usable response fails with `Error::Middleware`, which downcasts to
+/// [`Error`](crate::Error).
+///
+/// ```
+/// # fn build(reqwest: reqwest::Client) {
+/// use redrive_reqwest::RetryMiddleware;
+///
+/// let client = reqwest_middleware::ClientBuilder::new(reqwest).with(RetryMiddleware::default()).build();
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct RetryMiddleware(Setup);
+
+impl RetryMiddleware {
+    /// Retries by `driver`, which may be just a [`Policy`](crate::Policy).
+    pub fn new(driver: impl Into<Driver>) -> Self {
+        Self(driver.into().into())
+    }
+}
+
+impl Default for RetryMiddleware {
+    fn default() -> Self {
+        Self::new(Driver::default())
+    }
+}
+
+impl Client {
+    /// This client as a reqwest-middleware stack, with the retries outermost.
+    pub fn into_middleware(self) -> ClientBuilder {
+        ClientBuilder::new(self.reqwest).with(RetryMiddleware(self.setup))
+    }
+}
+
+/// The call's extensions, which one request at a time has on loan.
+struct Loan<'a, 'e> {
+    lender: &'a Mutex<Option<&'e mut Extensions>>,
+    extensions: Option<&'e mut Extensions>,
+}
+
+impl Drop for Loan<'_, '_> {
+    fn drop(&mut self) {
+        if let Some(extensions) = self.extensions.take() {
+            *self.lender.lock().unwrap_or_else(PoisonError::into_inner) = Some(extensions);
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for RetryMiddleware {
+    async fn handle(
+        &self,
+        request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response, Error> {
+        let settings = (&*extensions).into();
+        // A hedged copy runs while the first has the extensions, so it gets these.
+        let spare = self.0.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
+        let lender = Mutex::new(Some(extensions));
+        let send = |request| async {
+            let extensions = lender.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let mut loan = Loan { lender: &lender, extensions };
+            let result = match loan.extensions.as_deref_mut() {
+                Some(extensions) => next.clone().run(request, extensions).await,
+                None => next.clone().run(request, &mut spare.clone()).await,
+            };
+            result.map_err(fault)
+        };
+        transport::call(&self.0, request, settings, send).await.map_err(Error::middleware)
+    }
+}
+
+fn fault(error: Error) -> Fault {
+    match error {
+        Error::Reqwest(error) => transport::fault(error),
+        // Another middleware may have sent anything before it failed.
+        Error::Middleware(error) => {
+            let error = error.reallocate_into_boxed_dyn_error_without_backtrace();
+            Fault::recognize(error, |_| Outcome::UNCLASSIFIED)
+        }
+    }
+}
