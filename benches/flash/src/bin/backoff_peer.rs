@@ -10,7 +10,9 @@ use redrive_bench_flash::{image, input};
 image!(work);
 
 fn work() {
-    let policy = black_box(&const { ExponentialBuilder::new().with_jitter() });
+    // Set one by one, which makes a smaller image than a whole builder behind `black_box`.
+    let policy = ExponentialBuilder::new().with_jitter().with_max_times(input());
+    let policy = policy.with_min_delay(input()).with_max_delay(input());
     let mut backoff = policy.with_jitter_seed(input()).build();
     let succeeded = loop {
         if input() {

@@ -14,7 +14,9 @@ image!(work);
 fn work() {
     let mut key = [0; uuid::fmt::Hyphenated::LENGTH];
     uuid::Builder::from_random_bytes(input()).into_uuid().hyphenated().encode_lower(&mut key);
-    let policy = black_box(&const { ExponentialBuilder::new().with_jitter() });
+    // Set one by one, which makes a smaller image than a whole builder behind `black_box`.
+    let policy = ExponentialBuilder::new().with_jitter().with_max_times(input());
+    let policy = policy.with_min_delay(input()).with_max_delay(input());
     let mut backoff = policy.with_jitter_seed(input()).build();
     let succeeded = loop {
         black_box(&key);
