@@ -105,7 +105,7 @@ pub(crate) fn duration(scan: &mut Scan<'_>) -> Option<u32> {
         scan.skip_blanks();
         let unit = if scan.eat(0xc2) {
             // The rest of `µs` in UTF-8.
-            (scan.eat(0xb5) && scan.eat(b's')).then_some(US)?
+            (scan.eat(0xb5) && scan.word() == S).then_some(US)?
         } else {
             scan.word()
         };
