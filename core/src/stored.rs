@@ -100,10 +100,13 @@ impl Serialize for Snapshot {
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Stored { call, key, checksum: written, .. } = Stored::deserialize(deserializer)?;
-        let would_duplicate = call.safety == Safety::Once
-            && call.phase == Phase::Waiting
-            && call.effect != Effect::NotApplied;
-        if would_duplicate || written != checksum(&call, key.as_ref()) {
+        // No call gets into these states, and resuming one could duplicate a write.
+        let impossible = match (call.phase, call.effect) {
+            (Phase::InFlight, Effect::NotApplied) => true,
+            (Phase::Waiting, Effect::Unknown | Effect::Applied) => call.safety == Safety::Once,
+            _ => false,
+        };
+        if impossible || written != checksum(&call, key.as_ref()) {
             return Err(D::Error::custom(SnapshotError::Damaged));
         }
         Ok(Self { progress: call, key })

@@ -141,6 +141,19 @@ fn an_edited_snapshot_is_refused_with_a_message_that_says_what_to_assume() {
 }
 
 #[test]
+fn a_state_that_no_call_reaches_is_refused_even_with_the_right_checksum() {
+    let opens = |safety: &str, effect: &str, phase: &str, checksum: u32| {
+        let json = VERSION_1[1].0.replace("keyed", safety).replace("unknown", effect);
+        from_json(&json.replace("waiting", phase).replace("1577087153", &checksum.to_string()))
+            .is_ok()
+    };
+    assert!(opens("once", "unknown", "in_flight", 3779234993));
+    assert!(!opens("once", "unknown", "waiting", 3356718872));
+    assert!(!opens("once", "applied", "waiting", 3796937599));
+    assert!(!opens("once", "not_applied", "in_flight", 2065987192));
+}
+
+#[test]
 fn a_newer_version_is_named_even_if_its_fields_are_unknown() {
     assert_eq!(Snapshot::from_bytes(&[2, 0xaa, 0xbb]), Err(SnapshotError::NewerVersion(2)));
     let error = from_json(r#"{"version": 2, "call": "something new"}"#).unwrap_err();
