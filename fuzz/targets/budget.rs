@@ -5,11 +5,12 @@ use arbitrary::Arbitrary;
 use redrive::{Action, Breaker, Origin, Reason};
 use redrive_fuzz::{Met, Setup, Span, Watched};
 
-/// The retries that no server invited are bounded: so many at the start, so many for each answer,
-/// and one for each gap of time, which covers the probes and the refill of an idle budget.
-const BURST: u64 = 10;
-const PER_ANSWER: u64 = 3;
-const PROBE_GAP: u64 = 120;
+/// The observer's bound on the retries that no server invited is a bucket of milliseconds. Time
+/// fills it, which covers the probes, and so does each answer. Its depth leaves room for the
+/// budget's own, and for what the four calls have paid in advance.
+const RETRY: u64 = 120;
+const ANSWER: u64 = 3 * RETRY;
+const DEPTH: u64 = 20 * RETRY;
 /// A call may not miss 49 days of its clock, and the others' events pass it by.
 const LONGEST_RUN: u64 = 20 * 86_400_000;
 
@@ -17,16 +18,31 @@ const LONGEST_RUN: u64 = 20 * 86_400_000;
 struct Input {
     breaker: Option<(u8, Span)>,
     boot: u32,
-    events: Vec<(u8, Event)>,
+    bursts: Vec<Burst>,
 }
 
-#[derive(Arbitrary, Debug)]
+#[derive(Arbitrary, Clone, Copy, Debug)]
 enum Event {
     Start { setup: Setup, budget: bool, pause: bool },
     Obey,
     Poll(Span),
     Report { met: Met, stale: bool },
     Cancel,
+}
+
+#[derive(Arbitrary, Debug)]
+struct Burst {
+    who: u8,
+    event: Event,
+    /// How often the call is then obeyed, and meets the same event again.
+    repeats: u8,
+}
+
+impl Burst {
+    fn events(self) -> impl Iterator<Item = (u8, Event)> {
+        let count = 1 + 2 * usize::from(self.repeats % 32);
+        [(self.who, self.event), (self.who, Event::Obey)].into_iter().cycle().take(count)
+    }
 }
 
 struct Client<'a> {
@@ -43,8 +59,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         Origin::with_breaker(Breaker::DEFAULT.failures(lead.into()).cooldown(cooldown.duration()))
     });
     let mut clients: [Option<Client<'_>>; 4] = Default::default();
-    let (mut at, mut answers, mut retries) = (0, 0, 0);
-    for (who, event) in input.events {
+    let (mut at, mut allowance) = (0, DEPTH);
+    for (who, event) in input.bursts.into_iter().flat_map(Burst::events) {
         let slot = &mut clients[usize::from(who % 4)];
         if let Event::Start { setup, budget, pause } = event {
             let policy = setup.policy().budget(budget).shared_pause(pause);
@@ -59,7 +75,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             Event::Report { met, stale } => {
                 let outcome = met.outcome(&setup.policy(), setup.safety());
                 if was_in_flight && !stale {
-                    answers += u64::from(met.is_answer());
+                    allowance += ANSWER * u64::from(met.is_answer());
                     *invited = met.is_invitation();
                 }
                 let report = |call: &mut Watched<'_>| call.report(outcome, stale, at);
@@ -74,6 +90,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                     Event::Poll(later) => at + later.millis(),
                     _ => at.max(shared.wakes_at()),
                 };
+                allowance += wanted.min(LONGEST_RUN) - at;
                 at = wanted.min(LONGEST_RUN);
                 let polled = (shared.poll(at), alone.as_mut().map(|call| call.poll(at)));
                 *invited &= !was_in_flight;
@@ -82,9 +99,10 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         };
         assert_eq!(action, expected.unwrap_or(action), "the origin touched a call that opted out");
         match action {
-            Action::Send { attempt: 2.., .. } => {
-                retries += u64::from(*pays && !*invited && !shared.call().needs_refresh());
-                assert!(retries <= BURST + PER_ANSWER * answers + at / PROBE_GAP + 1, "overspent");
+            Action::Send { attempt: 2.., .. }
+                if *pays && !*invited && !shared.call().needs_refresh() =>
+            {
+                allowance = allowance.min(DEPTH).checked_sub(RETRY).expect("overspent");
             }
             Action::GiveUp(failure) if failure.reason() == Reason::Overloaded => {
                 let refused_a_retry = *pays && failure.attempts() > 0;

@@ -1,7 +1,9 @@
 //! Stored snapshots. Whatever is accepted survives another trip, and never resumes into a duplicate.
 #![no_main]
 
+use arbitrary::{Arbitrary, Unstructured};
 use redrive::{Action, Effect, Policy, Safety, Snapshot, Tick, UnixTime};
+use serde_json::json;
 
 fn check(snapshot: &Snapshot) {
     let read = Snapshot::from_bytes(snapshot.to_bytes(&mut [0; Snapshot::MAX_BYTES]));
@@ -33,34 +35,45 @@ fn check(snapshot: &Snapshot) {
     }
 }
 
-/// Gives a JSON snapshot the checksum that its fields have, which the fuzzer would never guess.
-fn resealed(json: &[u8]) -> Option<Snapshot> {
-    const NAMES: [&[&str]; 3] = [
-        &["read", "repeatable", "keyed", "once"],
-        &["not_applied", "unknown", "applied"],
-        &["waiting", "in_flight", "done"],
-    ];
-    let mut stored: serde_json::Value = serde_json::from_slice(json).ok()?;
-    let call = stored.get("call")?;
-    let mut values = Vec::new();
-    for (field, names) in ["safety", "effect", "phase"].into_iter().zip(NAMES) {
-        values.push(names.iter().position(|&name| call[field] == name)? as i64);
+/// Any values for the fields, under the checksum that the fuzzer would never guess.
+#[derive(Arbitrary, Default)]
+struct Forged {
+    names: [u8; 3],
+    numbers: [u32; 8],
+    saved_at_ms: i64,
+}
+
+impl Forged {
+    fn read(&self) -> serde_json::Result<Snapshot> {
+        const NAMES: [(&str, &[&str]); 3] = [
+            ("safety", &["read", "repeatable", "keyed", "once"]),
+            ("effect", &["not_applied", "unknown", "applied"]),
+            ("phase", &["waiting", "in_flight", "done"]),
+        ];
+        const NUMBERS: &str =
+            "attempts retries_left ceiling_ms wait_ms deadline_ms key_trust_ms hint_ms jitter";
+        let (mut call, mut values) = (json!({"saved_at_ms": self.saved_at_ms}), Vec::new());
+        for ((field, names), byte) in NAMES.into_iter().zip(self.names) {
+            let index = usize::from(byte) % names.len();
+            call[field] = names[index].into();
+            values.push(index as i64);
+        }
+        for (field, number) in NUMBERS.split(' ').zip(self.numbers) {
+            call[field] = number.into();
+            values.push(number.into());
+        }
+        let bytes = values.into_iter().chain([self.saved_at_ms]).flat_map(i64::to_le_bytes);
+        let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        let checksum = bytes.fold(0x811c_9dc5, fnv);
+        serde_json::from_value(json!({"version": 1, "call": call, "checksum": checksum}))
     }
-    let numbers =
-        "attempts retries_left ceiling_ms wait_ms deadline_ms key_trust_ms hint_ms jitter";
-    values.extend(numbers.split(' ').map(|field| call[field].as_i64().unwrap_or(-1)));
-    values.push(call["saved_at_ms"].as_i64().unwrap_or(i64::MIN));
-    let key = stored["key"].as_str().unwrap_or_default().bytes();
-    let bytes = values.into_iter().flat_map(i64::to_le_bytes).chain(key);
-    let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    stored["checksum"] = bytes.fold(0x811c_9dc5, fnv).into();
-    serde_json::from_value(stored).ok()
 }
 
 libfuzzer_sys::fuzz_target!(
-    init: assert!(resealed(include_bytes!("../../core/tests/fixtures/v1-waiting.json")).is_some()),
+    init: assert!(Forged::default().read().is_ok(), "the forged checksum is out of date"),
     |bytes: &[u8]| {
-        let read = [Snapshot::from_bytes(bytes).ok(), serde_json::from_slice(bytes).ok(), resealed(bytes)];
+        let forged = Forged::arbitrary(&mut Unstructured::new(bytes)).unwrap().read();
+        let read = [Snapshot::from_bytes(bytes).ok(), serde_json::from_slice(bytes).ok(), forged.ok()];
         read.iter().flatten().for_each(check);
     }
 );
