@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use crate::atomic::{Stamp, Word};
+use crate::budget::QUIET_ALONE;
 use crate::policy::time;
 use crate::{Call, Tick};
 
@@ -37,9 +38,10 @@ impl Breaker {
         self
     }
 
-    /// How long an open breaker waits before each probe.
+    /// How long an open breaker waits before each probe. Probes are not paid from the budget, so
+    /// less than 125 ms counts as that.
     pub const fn cooldown(mut self, cooldown: Duration) -> Self {
-        self.cooldown = time(cooldown);
+        self.cooldown = if time(cooldown) < QUIET_ALONE { QUIET_ALONE } else { time(cooldown) };
         self
     }
 }

@@ -15,7 +15,7 @@ const RAMP: u32 = 4096;
 /// After this long without a request, what the budget knew is out of date and it starts full.
 const IDLE: u32 = 60_000;
 /// The quiet before a probe by a call that is alone. It is below the default's shortest wait.
-const QUIET_ALONE: u32 = 125;
+pub(crate) const QUIET_ALONE: u32 = 125;
 /// The same among other calls. It grows by half with each probe.
 const QUIET_AMONG_OTHERS: u32 = 1000;
 const QUIET_AT_MOST: u32 = 15_000;

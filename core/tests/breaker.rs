@@ -54,6 +54,13 @@ fn one_probe_goes_after_the_cooldown_and_its_answer_closes_it() {
 }
 
 #[test]
+fn a_cooldown_of_zero_does_not_let_every_attempt_past_the_budget_as_a_probe() {
+    let origin = Origin::with_breaker(BREAKER.failures(1).cooldown(Duration::ZERO));
+    let _ = origin.report(&mut sent(&origin, 1).unwrap(), 1, FAILED, Tick(1));
+    assert!(sent(&origin, 125).is_none() && sent(&origin, 126).is_some());
+}
+
+#[test]
 fn a_failed_probe_starts_a_new_cooldown() {
     let origin = after(&[FAILED; 3], 0);
     let _ = origin.report(&mut sent(&origin, 10_000).unwrap(), 1, FAILED, Tick(12_000));
