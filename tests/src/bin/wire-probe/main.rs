@@ -3,6 +3,7 @@
 //! It reads the call as JSON on standard input, and prints what the caller learnt as JSON.
 
 mod call;
+mod embedded;
 mod hosted;
 
 use anyhow::{Context, Result, bail};
@@ -17,6 +18,7 @@ fn main() -> Result<()> {
         "tower" => hosted::probe(Adapter::Tower, &call)?,
         "reqwest" => hosted::probe(Adapter::Middleware, &call)?,
         "reqwest-plain" => hosted::probe(Adapter::Reqwest, &call)?,
+        "embedded" => embedded::probe(&call)?,
         _ => bail!("unknown adapter {name:?}"),
     };
     println!("{}", serde_json::to_string(&learnt)?);

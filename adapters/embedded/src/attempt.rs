@@ -1,0 +1,87 @@
+//! What the caller's code is shown before and after an attempt.
+
+use core::fmt;
+
+use redrive::{Call, Effect, Key, Millis, Snapshot, Tick, UnixTime};
+
+use crate::Cause;
+
+/// Where a call's key comes from. A whole [`Key`] would add 256 bytes to every call's future.
+#[derive(Clone, Copy)]
+pub(crate) enum KeySource<'a> {
+    Given(&'a [u8]),
+    Entropy([u8; 16]),
+}
+
+/// The attempt that is about to be made.
+pub struct Attempt<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) key: &'a Option<KeySource<'a>>,
+    pub(crate) began: Tick,
+    pub(crate) timeout: Millis,
+    pub(crate) wall: fn() -> Option<UnixTime>,
+}
+
+impl Attempt<'_> {
+    /// Its number, from 1.
+    pub const fn number(&self) -> u32 {
+        self.call.attempts()
+    }
+
+    /// How long it may take. A future is dropped after that. A blocking function cannot be
+    /// interrupted, so it must pass this on to its own I/O.
+    pub const fn timeout(&self) -> Millis {
+        self.timeout
+    }
+
+    /// The call's key, the same on every attempt. A keyed call always has one, and is safe only if
+    /// the function sends it.
+    pub fn key(&self) -> Option<Key> {
+        match *self.key.as_ref()? {
+            KeySource::Given(text) => Key::new(text).ok(),
+            KeySource::Entropy(bytes) => Some(Key::from_entropy(bytes)),
+        }
+    }
+
+    /// The call and its key, with this attempt in flight. Store it before anything is sent, and
+    /// give it to [`Options::resume`](crate::Options::resume) after a reboot.
+    pub fn snapshot(&self) -> Snapshot {
+        self.call.snapshot(self.key().as_ref(), self.began, (self.wall)())
+    }
+}
+
+impl fmt::Debug for Attempt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("Attempt");
+        debug.field("number", &self.number()).field("timeout", &self.timeout);
+        debug.finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Attempt<'_> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Attempt {{ number: {}, timeout: {}, .. }}", self.number(), self.timeout);
+    }
+}
+
+/// A failed attempt that will be followed by another.
+#[derive(Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Retrying<'a, E> {
+    /// The failed attempt's number, from 1.
+    pub attempt: u32,
+    /// What it met.
+    pub cause: &'a Cause<E>,
+    /// The wait that follows. The budget or a shared pause may lengthen it.
+    pub wait: Millis,
+    /// What the call may have done so far.
+    pub effect: Effect,
+}
+
+impl<E: fmt::Display> fmt::Display for Retrying<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "attempt {} failed ({}); retrying in {}", self.attempt, self.cause, self.wait)
+    }
+}

@@ -1,0 +1,51 @@
+//! Retries for firmware that never duplicate a write: no allocator, and any executor or none.
+//!
+//! Keep one [`Retry`] for each server. It waits with an `embedded-hal` or `embedded-hal-async`
+//! delay, and the [`redrive`] crate makes every decision.
+//!
+//! ```
+//! # async fn fetch_settings() -> Result<u8, ()> { Ok(7) }
+//! # futures_lite::future::block_on(async {
+//! # let serial_number = 1;
+//! use redrive_embedded::{Retry, Safety};
+//!
+//! let mut retry = Retry::embassy(serial_number);
+//! let settings = retry.call(Safety::Read, async |_| fetch_settings().await).await;
+//! # assert_eq!(settings.unwrap(), 7) });
+//! ```
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `embassy-time` | `Retry::embassy` |
+//! | `reqwless` | `Retry::send` and the `http` module; needs Rust 1.91 |
+//! | `embedded-tls` | `https` URLs, and retries of a handshake that the network cut |
+//! | `postcard` | `Snapshot::to_bytes` and `Snapshot::from_bytes` |
+//! | `defmt` | `defmt::Format` for the public types |
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod attempt;
+mod error;
+mod function;
+#[cfg(feature = "reqwless")]
+pub mod http;
+mod options;
+mod retry;
+mod run;
+mod sharing;
+mod wait;
+
+pub use attempt::{Attempt, Retrying};
+pub use error::{Cause, Error};
+pub use options::Options;
+pub use redrive;
+pub use redrive::{
+    Effect, Key, Millis, Origin, Outcome, Policy, Reason, Safety, Snapshot, Tick, UnixTime,
+};
+pub use retry::Retry;
+pub use sharing::{Sharing, Unshared};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/firmware.md")]
+struct Manual;

@@ -1,0 +1,106 @@
+//! What the caller says about one call.
+
+use core::fmt;
+use core::future::{Pending, pending};
+
+use redrive::{Key, Outcome, Policy, Safety, Snapshot};
+
+use crate::Retrying;
+
+/// What the caller says about one call. A bare [`Safety`] converts into it.
+///
+/// `E` is the error of an attempt, and `X` is the future that cancels the call.
+#[must_use]
+pub struct Options<'a, E, X = Pending<()>> {
+    pub(crate) terms: Terms<'a, E>,
+    pub(crate) cancel: X,
+}
+
+/// The options that both drivers take.
+pub(crate) struct Terms<'a, E> {
+    pub(crate) safety: Option<Safety>,
+    pub(crate) key: Option<&'a Key>,
+    pub(crate) policy: Option<&'a Policy>,
+    pub(crate) resume: Option<&'a Snapshot>,
+    pub(crate) classify: Option<fn(&E) -> Outcome>,
+    pub(crate) on_retry: Option<Observer<'a, E>>,
+}
+
+type Observer<'a, E> = &'a mut dyn FnMut(&Retrying<'_, E>);
+
+impl<E> Options<'_, E> {
+    /// States what a second copy of the call would do.
+    pub fn new(safety: Safety) -> Self {
+        let mut options = Self::inferred();
+        options.terms.safety = Some(safety);
+        options
+    }
+
+    /// Leaves the safety to the policy's routes and the request. A function has neither, so it
+    /// counts as [`Safety::Once`].
+    pub fn inferred() -> Self {
+        let (safety, key, policy, resume) = (None, None, None, None);
+        let terms = Terms { safety, key, policy, resume, classify: None, on_retry: None };
+        Self { terms, cancel: pending() }
+    }
+}
+
+impl<'a, E, X> Options<'a, E, X> {
+    /// The call's key. It must never have named another write, not even before a reboot.
+    pub fn key(mut self, key: &'a Key) -> Self {
+        self.terms.key = Some(key);
+        self
+    }
+
+    /// The policy of this call alone.
+    pub fn policy(mut self, policy: &'a Policy) -> Self {
+        self.terms.policy = Some(policy);
+        self
+    }
+
+    /// Goes on with a call that [`Attempt::snapshot`](crate::Attempt::snapshot) saved, under its
+    /// safety and key. See [`Snapshot::resume`].
+    pub fn resume(mut self, snapshot: &'a Snapshot) -> Self {
+        self.terms.resume = Some(snapshot);
+        self
+    }
+
+    /// Says what a function's error means. Without it, every error is worth another try and has
+    /// an unknown effect. An HTTP request is classified by its policy instead.
+    pub fn classify(mut self, meaning: fn(&E) -> Outcome) -> Self {
+        self.terms.classify = Some(meaning);
+        self
+    }
+
+    /// Is told of each failed attempt that a wait and a retry follow.
+    pub fn on_retry(mut self, observer: &'a mut dyn FnMut(&Retrying<'_, E>)) -> Self {
+        self.terms.on_retry = Some(observer);
+        self
+    }
+
+    /// Ends an async call as soon as `signal` completes, in flight or in a wait.
+    ///
+    /// Dropping the call's future ends it too, but does not tell what it may have done.
+    pub fn cancel<N: Future>(self, signal: N) -> Options<'a, E, N> {
+        Options { terms: self.terms, cancel: signal }
+    }
+}
+
+impl<E> From<Safety> for Options<'_, E> {
+    fn from(safety: Safety) -> Self {
+        Self::new(safety)
+    }
+}
+
+impl<E, X> fmt::Debug for Options<'_, E, X> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("safety", &self.terms.safety).finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<E, X> defmt::Format for Options<'_, E, X> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Options {{ safety: {}, .. }}", self.terms.safety);
+    }
+}

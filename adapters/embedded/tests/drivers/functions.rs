@@ -1,0 +1,218 @@
+//! `Retry::call` and `Retry::call_blocking`.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::future::{pending, ready};
+use std::time::Duration;
+
+use redrive_embedded::Effect::{Applied, NotApplied, Unknown};
+use redrive_embedded::redrive::{Call, KeyError};
+use redrive_embedded::{
+    Attempt, Cause, Error, Key, Options, Origin, Outcome, Policy, Reason, Retrying, Safety,
+    Sharing, Snapshot, Tick, UnixTime, Unshared,
+};
+
+use crate::time::{Time, summary};
+
+fn third_time(attempt: &Attempt<'_>) -> Result<u32, &'static str> {
+    if attempt.number() < 3 { Err("busy") } else { Ok(attempt.number()) }
+}
+
+fn never(_: &Attempt<'_>) -> Result<(), &'static str> {
+    Err("down")
+}
+
+fn blocking(options: Options<'_, &'static str>) -> Error<&'static str> {
+    Time::default().retry().call_blocking(options, never).unwrap_err()
+}
+
+#[test]
+fn both_drivers_wait_the_same_backoff_until_the_function_succeeds() {
+    let (first, second) = (Time::default(), Time::default());
+    assert_eq!(first.retry().call_blocking(Safety::Read, third_time).unwrap(), 3);
+    let result = second.run(second.retry().call(Safety::Read, async |at| third_time(at)));
+    assert_eq!(result.unwrap(), 3);
+    assert!((450..=900).contains(&first.now()));
+    assert_eq!(first.now(), second.now());
+}
+
+#[test]
+fn an_unclassified_error_is_not_repeated_for_a_write() {
+    for options in [Options::new(Safety::Once), Options::inferred()] {
+        let error = blocking(options);
+        assert_eq!(summary(&error), (1, Unknown, Reason::UnsafeToRepeat));
+        assert_eq!(error.last_cause(), Some(&Cause::Failed("down")));
+        assert!(error.to_string().ends_with("may have been applied (down)"));
+    }
+}
+
+#[test]
+fn a_write_whose_error_proves_it_unsent_is_repeated() {
+    let error = blocking(Options::new(Safety::Once).classify(|_| Outcome::transient(NotApplied)));
+    assert_eq!(summary(&error), (7, NotApplied, Reason::AttemptsExhausted));
+}
+
+#[test]
+fn an_error_cannot_be_classified_as_a_success() {
+    let error = blocking(Options::new(Safety::Read).classify(|_| Outcome::SUCCESS));
+    assert_eq!(summary(&error), (1, Applied, Reason::NotRetryable));
+}
+
+#[test]
+fn a_calls_own_policy_replaces_the_clients() {
+    assert_eq!(
+        blocking(Options::new(Safety::Read).policy(&Policy::DEFAULT.retries(1))).attempts(),
+        2
+    );
+}
+
+#[test]
+fn each_retry_is_observed_with_its_cause_and_wait() {
+    let (time, mut seen) = (Time::default(), Vec::new());
+    let mut observer = |retry: &Retrying<'_, _>| seen.push((retry.to_string(), retry.wait.0));
+    let options = Options::new(Safety::Read).on_retry(&mut observer);
+    time.retry().call_blocking(options, third_time).unwrap();
+    assert_eq!(seen.len(), 2);
+    assert_eq!(seen[1].0, format!("attempt 2 failed (busy); retrying in {} ms", seen[1].1));
+    assert_eq!(u64::from(seen[0].1 + seen[1].1), time.now());
+}
+
+#[test]
+fn successive_calls_draw_different_jitter() {
+    let time = Time::default();
+    let mut retry = time.retry().origin(Unshared);
+    let waited = |_| {
+        let before = time.now();
+        retry.call_blocking(Safety::Read, third_time).unwrap();
+        time.now() - before
+    };
+    assert!((0..20).map(waited).collect::<BTreeSet<_>>().len() > 15);
+}
+
+#[test]
+fn an_attempt_is_dropped_at_its_timeout_and_the_last_at_the_deadline() {
+    let time = Time::default();
+    let mut retry = time.retry().policy(Policy::DEFAULT.deadline(Duration::from_secs(45)));
+    let error = time.run(retry.call(Safety::Read, async |_| pending::<Result<(), ()>>().await));
+    let error = error.unwrap_err();
+    assert_eq!((summary(&error), time.now()), ((2, Unknown, Reason::Deadline), 45_000));
+    assert_eq!(error.last_cause(), Some(&Cause::TimedOut));
+}
+
+#[test]
+fn a_cancellation_ends_an_attempt_at_once() {
+    let time = Time::default();
+    let options = Options::new(Safety::Read).cancel(time.sleep(50));
+    let error = time.run(time.retry().call(options, async |_| pending::<Result<(), ()>>().await));
+    assert_eq!((summary(&error.unwrap_err()), time.now()), ((1, Unknown, Reason::Cancelled), 50));
+}
+
+#[test]
+fn a_cancellation_ends_a_wait_at_once() {
+    let time = Time::default();
+    let options = Options::new(Safety::Read).cancel(time.sleep(50));
+    let error = time.run(time.retry().call(options, async |at| never(at))).unwrap_err();
+    assert_eq!((summary(&error), time.now()), ((1, Unknown, Reason::Cancelled), 50));
+}
+
+#[test]
+fn a_call_that_is_cancelled_beforehand_makes_no_attempt() {
+    let time = Time::default();
+    let options = Options::new(Safety::Once).cancel(ready(()));
+    let error = time.run(time.retry().call(options, async |at| never(at))).unwrap_err();
+    assert_eq!(summary(&error), (0, NotApplied, Reason::Cancelled));
+}
+
+#[test]
+fn a_keyed_call_without_a_key_or_entropy_is_rejected() {
+    let broken = Time::default().retry().keys(|| None).call_blocking(Safety::Keyed, never);
+    for error in [blocking(Options::new(Safety::Keyed)), broken.unwrap_err()] {
+        assert_eq!(summary(&error), (0, NotApplied, Reason::Rejected));
+        assert_eq!(error.last_cause(), Some(&Cause::NoKey));
+    }
+}
+
+#[test]
+fn a_generated_key_lasts_for_one_call() {
+    let draws = Cell::new(0);
+    let mut retry = Time::default().retry().keys(|| Some([draws.replace(draws.get() + 1); 16]));
+    for draw in 0..2 {
+        let key = Some(Key::from_entropy([draw; 16]));
+        let error = retry.call_blocking(Safety::Keyed, |attempt| {
+            assert_eq!(attempt.key(), key);
+            never(attempt)
+        });
+        assert_eq!(error.unwrap_err().generated_key(), key);
+    }
+}
+
+#[test]
+fn the_budget_is_on_unless_it_is_left_out() {
+    fn attempts_in_an_outage(origin: Option<impl Sharing>) -> u32 {
+        let mut retry = Time::default().retry().policy(Policy::DEFAULT.max_delay(Duration::ZERO));
+        let attempts = |result: Result<(), Error<_>>| result.unwrap_err().attempts();
+        let Some(origin) = origin else {
+            return (0..20).map(|_| attempts(retry.call_blocking(Safety::Read, never))).sum();
+        };
+        let mut retry = retry.origin(origin);
+        (0..20).map(|_| attempts(retry.call_blocking(Safety::Read, never))).sum()
+    }
+    let (shared, by_default) = (Origin::new(), attempts_in_an_outage(None::<Origin>));
+    assert!(by_default < 40, "{by_default}");
+    assert_eq!(attempts_in_an_outage(Some(&shared)), by_default);
+    assert!(attempts_in_an_outage(Some(&shared)) < by_default);
+    assert_eq!(attempts_in_an_outage(Some(Unshared)), 140);
+}
+
+fn noon() -> Option<UnixTime> {
+    Some(UnixTime::from_secs(1_800_000_000))
+}
+
+/// What a device stored before its first attempt, read back from bytes.
+fn saved(safety: Safety) -> Snapshot {
+    let mut flash = [0; Snapshot::MAX_BYTES];
+    let mut retry = Time::default().retry().keys(|| Some([1; 16])).wall_clock(noon);
+    let save = |attempt: &Attempt<'_>| Ok::<_, ()>(attempt.snapshot().to_bytes(&mut flash).len());
+    retry.call_blocking(safety, save).unwrap();
+    Snapshot::from_bytes(&flash).unwrap()
+}
+
+#[test]
+fn a_resumed_call_keeps_its_key_and_count_in_both_drivers() {
+    let (snapshot, time) = (saved(Safety::Keyed), Time::default());
+    let mut retry = time.retry().keys(|| Some([2; 16])).wall_clock(noon);
+    let options = || Options::new(Safety::Keyed).resume(&snapshot);
+    let function = |attempt: &Attempt<'_>| Ok::<_, ()>((attempt.number(), attempt.key()));
+    let expected = (2, Some(Key::from_entropy([1; 16])));
+    assert_eq!(retry.call_blocking(options(), function).unwrap(), expected);
+    assert_eq!(time.run(retry.call(options(), async |at| function(at))).unwrap(), expected);
+}
+
+#[test]
+fn a_write_that_was_in_flight_at_a_reboot_is_not_sent_again() {
+    let error = blocking(Options::new(Safety::Read).resume(&saved(Safety::Once)));
+    assert_eq!(summary(&error), (1, Unknown, Reason::UnsafeToRepeat));
+}
+
+#[test]
+fn a_key_of_unknown_age_is_not_leant_on() {
+    let error = blocking(Options::new(Safety::Keyed).resume(&saved(Safety::Keyed)));
+    assert_eq!(summary(&error), (1, Unknown, Reason::KeyExpired));
+}
+
+#[test]
+fn resuming_under_another_key_is_rejected_and_keeps_the_effect() {
+    let (snapshot, other) = (saved(Safety::Keyed), Key::new("other").unwrap());
+    let options = Options::new(Safety::Keyed).key(&other).resume(&snapshot);
+    let error = Time::default().retry().wall_clock(noon).call_blocking(options, never).unwrap_err();
+    assert_eq!(summary(&error), (1, Unknown, Reason::Rejected));
+    assert_eq!(error.last_cause(), Some(&Cause::Key(KeyError::Ambiguous)));
+}
+
+#[test]
+fn resuming_a_call_that_succeeded_says_that_it_was_applied() {
+    let mut call = Call::new(&Policy::DEFAULT, Safety::Once, 0);
+    let _ = (call.poll(Tick(0)), call.report(1, Outcome::SUCCESS, Tick(0)));
+    let error = blocking(Options::new(Safety::Once).resume(&call.snapshot(None, Tick(0), None)));
+    assert_eq!((error.effect(), error.last_cause()), (Applied, Some(&Cause::AlreadyDone)));
+}

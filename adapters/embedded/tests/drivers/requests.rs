@@ -1,0 +1,176 @@
+//! What `Retry::send` puts on the wire, and what it knows about whether it did.
+
+use std::time::Duration;
+
+use redrive_embedded::Effect::{NotApplied, Unknown};
+use redrive_embedded::http::Request;
+use redrive_embedded::http::reqwless::request::Method;
+use redrive_embedded::{Key, Options, Policy, Reason, Safety};
+
+use crate::network::Peer::{Closes, NeverAccepts, Refuses, Resets, Stalls};
+use crate::network::{Network, OK, URL};
+use crate::time::summary;
+
+fn post<'a>() -> Request<'a> {
+    Request::post(URL, b"21.5")
+}
+
+#[test]
+fn a_keyed_write_goes_out_the_same_after_every_kind_of_fault() {
+    let network = Network::new(&[Closes(""), Resets(""), Stalls(""), Closes("garbage\r\n"), OK]);
+    let headers = [("Accept", "text/plain"), ("Content-Length", "99")];
+    let response = network.send(post().headers(&headers).options(Safety::Keyed)).unwrap();
+    assert_eq!((response.attempts(), response.body()), (5, &b"ok"[..]));
+    let expected = "POST /readings HTTP/1.1\r\nHost: api.test:8080\r\nAccept: text/plain\r\n\
+        idempotency-key: 00000000-0000-4000-8000-000000000000\r\n\
+        content-length: 4\r\nconnection: close\r\n\r\n21.5";
+    assert_eq!(*network.sent.borrow(), [expected; 5]);
+}
+
+#[test]
+fn a_read_carries_no_key_length_or_fragment() {
+    let network = Network::new(&[OK]);
+    network.send(Request::get("http://api.test/a?b#c").headers(&[("HOST", "other")])).unwrap();
+    let expected = "GET /a?b HTTP/1.1\r\nHost: other\r\nconnection: close\r\n\r\n";
+    assert_eq!(*network.sent.borrow(), [expected]);
+}
+
+#[test]
+fn the_callers_key_makes_a_write_keyed_and_is_sent_once() {
+    let (key, header) = (Key::new("mine").unwrap(), [("Idempotency-Key", "mine")]);
+    let option = || Options::inferred().key(&key);
+    for request in [
+        post().headers(&header),
+        post().options(option()),
+        post().headers(&header).options(option()),
+    ] {
+        let network = Network::new(&[Closes(""), OK]);
+        assert_eq!(network.send(request).unwrap().attempts(), 2);
+        assert_eq!(network.sent.borrow()[1].matches(": mine\r\n").count(), 1);
+    }
+}
+
+#[test]
+fn a_presets_route_gets_a_key() {
+    let (network, options) = (Network::new(&[OK]), Options::inferred().policy(&Policy::FRONTMAIL));
+    network.send(Request::post("http://api.test/v1/send?x=1", b"").options(options)).unwrap();
+    assert!(network.sent.borrow()[0].contains("idempotency-key"));
+}
+
+#[test]
+fn a_write_is_repeated_only_while_no_connection_was_opened() {
+    let error = Network::new(&[Refuses, NeverAccepts, Closes(""), OK]).send(post()).unwrap_err();
+    assert_eq!(summary(&error), (3, Unknown, Reason::UnsafeToRepeat));
+    let error = Network::new(&[OK]).send(Request::post("http://unknown.test/", b"")).unwrap_err();
+    assert_eq!(summary(&error), (7, NotApplied, Reason::AttemptsExhausted));
+}
+
+#[test]
+fn a_cancellation_keeps_the_effect_of_the_stage_that_it_cut() {
+    for (peer, effect) in [
+        (NeverAccepts, NotApplied),
+        (Stalls(""), Unknown),
+        (Stalls("HTTP/1.1 429 \r\n\r\n"), NotApplied),
+        (Stalls("HTTP/1.1 201 \r\n\r\n"), redrive_embedded::Effect::Applied),
+    ] {
+        let script = [peer];
+        let network = Network::new(&script);
+        let options = Options::inferred().cancel(network.time.sleep(50));
+        let error = network.send(post().options(options)).unwrap_err();
+        assert_eq!((summary(&error), network.time.now()), ((1, effect, Reason::Cancelled), 50));
+    }
+}
+
+#[test]
+fn an_https_url_never_goes_out_in_plain_text() {
+    for url in ["https://api.test/", "HTTPS://api.test/"] {
+        let network = Network::new(&[OK]);
+        let error = network.send(Request::post(url, b"secret")).unwrap_err();
+        assert_eq!(summary(&error), (1, NotApplied, Reason::NotRetryable));
+        assert!(error.to_string().contains("no TLS"));
+        assert_eq!(*network.sent.borrow(), [""]);
+    }
+}
+
+#[test]
+fn text_that_would_break_out_of_a_header_is_rejected_unsent() {
+    for (headers, cause) in [
+        (&[("a", "1"), ("b", "2\r\nx: y")][..], "header 1"),
+        (&[("a: b", "1")], "header 0"),
+        (&[("", "1")], "header 0"),
+        (&[("a", "1"); 17], "more than 16"),
+        (&[("idempotency-key", "zoë")], "byte 2 of the idempotency key"),
+        (&[("idempotency-key", "a"), ("Idempotency-Key", "b")], "two different"),
+    ] {
+        let network = Network::new(&[OK]);
+        let error = network.send(post().headers(headers)).unwrap_err();
+        assert_eq!(
+            (summary(&error), network.connections()),
+            ((0, NotApplied, Reason::Rejected), 0)
+        );
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_most_headers_all_go_out_beside_the_drivers_own() {
+    let (network, headers) = (Network::new(&[OK]), [("a", "1"); Request::MAX_HEADERS]);
+    network.send(post().headers(&headers).options(Safety::Keyed)).unwrap();
+    assert_eq!(network.sent.borrow()[0].matches(": ").count(), Request::MAX_HEADERS + 4);
+}
+
+#[test]
+fn an_invalid_url_is_not_tried_again() {
+    for url in ["", "api.test/", "ftp://api.test/", "http://api.test/a\r\nb", "http://me@api.test/"]
+    {
+        let network = Network::new(&[OK]);
+        let error = network.send(Request::get(url)).unwrap_err();
+        let expected = ((1, NotApplied, Reason::NotRetryable), 0);
+        assert_eq!((summary(&error), network.connections()), expected, "{url}");
+    }
+}
+
+#[test]
+fn only_a_deadline_that_was_set_cuts_an_upload_that_makes_progress() {
+    let mut network = Network::new(&[OK]);
+    (network.piece, network.ms_per_write) = (100, 1000);
+    let upload = || Request::new(Method::PUT, URL).body(&[b'x'; 20_000]);
+    assert_eq!(network.send(upload()).unwrap().attempts(), 1);
+    let policy = Policy::DEFAULT.deadline(Duration::from_secs(100));
+    let error = network.send(upload().options(Options::inferred().policy(&policy))).unwrap_err();
+    assert_eq!(summary(&error), (1, Unknown, Reason::Deadline));
+}
+
+#[test]
+fn a_snapshot_is_saved_before_each_send_and_resumes_with_its_key() {
+    let (before, mut saved) = (Network::new(&[Closes(""), OK]), Vec::new());
+    let request = post().options(Safety::Keyed).before_attempt(async |attempt| {
+        assert_eq!(before.connections(), saved.len());
+        saved.push(attempt.snapshot());
+        Ok(())
+    });
+    before.send(request).unwrap();
+    let after = Network::new(&[OK]);
+    let response = after.send(post().options(Options::inferred().resume(&saved[1]))).unwrap();
+    assert_eq!((response.attempts(), &after.sent.borrow()[0]), (3, &before.sent.borrow()[0]));
+}
+
+#[test]
+fn nothing_is_sent_if_saving_fails() {
+    let network = Network::new(&[OK]);
+    let error = network.send(post().before_attempt(async |_| Err(()))).unwrap_err();
+    assert_eq!((summary(&error), network.connections()), ((0, NotApplied, Reason::Rejected), 0));
+}
+
+#[test]
+fn debug_output_holds_no_query_header_or_body() {
+    let network = Network::new(&[Closes("HTTP/1.1 400 \r\nset-cookie: secret\r\n\r\nsecret")]);
+    let request = Request::post("http://api.test/?secret", b"secret").headers(&[("a", "secret")]);
+    let before = format!("{request:?}");
+    let error = network.send(request).unwrap_err();
+    let text = format!("{before} {error} {error:?}");
+    assert!(
+        text.contains("400") && !text.contains("secret") && !text.contains("115, 101"),
+        "{text}"
+    );
+}
