@@ -8,11 +8,12 @@ use http::StatusCode;
 use redrive::{Action, Call, Effect, Failure, Key, Outcome, Policy, Safety, Snapshot, Tick};
 
 use crate::adapter::limit::{Limit, Timer, race};
+use crate::fault::causes;
 use crate::nest::{Nested, Running};
 use crate::options::Rare;
 use crate::origins::Name;
 use crate::retry::Config;
-use crate::{BoxError, Cancel, Fault, Report, Retrying, hedge, trace};
+use crate::{BoxError, Cancel, Error, Fault, Report, Retrying, hedge, trace};
 
 /// What stays the same over a call.
 pub(crate) struct Context<'a> {
@@ -74,9 +75,19 @@ impl<V> Ended<V> {
         }
     }
 
-    pub(crate) fn report(&self, key: Option<Key>) -> Report {
+    /// `inner` is the report of a retrying call that gave the last response.
+    #[inline]
+    pub(crate) fn report(&self, key: Option<Key>, inner: Option<&Report>) -> Report {
         let Self { failure, attempts, effect, elapsed, .. } = *self;
-        Report { failure, attempts, effect, elapsed, key }
+        let mut report = Report { failure, attempts, effect, elapsed, key };
+        let of_error = || {
+            let error = causes(self.error.as_deref()?).find_map(|e| e.downcast_ref::<Error>());
+            error.map(Error::report)
+        };
+        if let Some(inner) = inner.or_else(of_error) {
+            report.absorb(inner);
+        }
+        report
     }
 }
 
@@ -176,7 +187,7 @@ where
     let (uptime, mut tick) = config.read_clock(began);
     let mut now = began;
     let mut call = context.start(config.seeds.next(uptime));
-    let (mut value, mut error) = (None, None);
+    let (mut value, mut error, mut inner_failure) = (None, None, None);
     let mut action =
         if context.is_cancelled() { call.cancel() } else { origin.poll(&mut call, tick) };
     let failure = loop {
@@ -200,7 +211,8 @@ where
                     }
                 };
                 if !last.outcome.is_success() {
-                    if let Some(inner) = &nested.gave_up {
+                    inner_failure = nested.gave_up;
+                    if let Some(inner) = &inner_failure {
                         last.outcome = last.outcome.around(inner);
                     }
                     if context.is_cancelled() {
@@ -225,7 +237,7 @@ where
             }
             Action::Done => break None,
             Action::GiveUp(failure) => {
-                running.gave_up(failure);
+                inner_failure.into_iter().chain([failure]).for_each(|one| running.gave_up(one));
                 trace::gave_up(&failure);
                 break Some(failure);
             }

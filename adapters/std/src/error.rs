@@ -32,6 +32,7 @@ impl Error {
         response: Option<Response<Bytes>>,
         source: Option<BoxError>,
     ) -> Self {
+        let failure = report.failure.unwrap_or(failure);
         Self(Box::new(Inner { failure, report, response, source }))
     }
 
@@ -39,7 +40,7 @@ impl Error {
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
         let ended = crate::drive::Ended::<()>::refused(cause.into(), None);
         let failure = ended.failure.unwrap_or_else(|| unreachable!("a rejection is a failure"));
-        Self::new(failure, ended.report(None), None, ended.error)
+        Self::new(failure, ended.report(None, None), None, ended.error)
     }
 
     /// Why no further attempt was made.

@@ -114,7 +114,7 @@ where
     match (ended.failure, ended.value.take()) {
         (None, Some(value)) => Ok(value),
         (Some(failure), _) => {
-            Err(Error::new(failure, ended.report(options.key), None, ended.error))
+            Err(Error::new(failure, ended.report(options.key, None), None, ended.error))
         }
         (None, None) => unreachable!("only a value is reported as a success"),
     }

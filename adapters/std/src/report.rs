@@ -46,6 +46,15 @@ impl Report {
     pub fn elapsed(&self) -> Duration {
         self.elapsed
     }
+
+    /// Takes in the report of the call that made this one's last attempt, and knows more of it.
+    #[cold]
+    pub(crate) fn absorb(&mut self, inner: &Self) {
+        if (self.attempts, self.reason(), self.effect) == (1, inner.reason(), inner.effect) {
+            (self.failure, self.attempts) = (inner.failure, inner.attempts);
+        }
+        self.key = inner.key.clone().or(self.key.take());
+    }
 }
 
 impl fmt::Display for Report {

@@ -29,9 +29,10 @@ fn of_hyper(error: &(dyn Error + 'static)) -> Option<Outcome> {
         return (refused && h2.is_remote()).then_some(Outcome::transient(NotApplied));
     }
     let client = error.downcast_ref::<hyper_util::client::legacy::Error>()?;
-    // hyper-util tells a URL that it cannot use from an outage only in its messages.
+    // hyper-util and hyper-rustls tell a URL that they cannot use from an outage only in words.
     let says = |start: &str| causes(error).any(|cause| cause.to_string().starts_with(start));
-    if says("client error (User") || (client.is_connect() && says("invalid URL")) {
+    let bad_url = ["invalid URL", "unsupported scheme", "missing scheme"];
+    if says("client error (User") || (client.is_connect() && bad_url.into_iter().any(says)) {
         return Some(Outcome::permanent(NotApplied));
     }
     client.is_connect().then(|| failed_to_connect(error))

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue};
 use redrive::{Key, KeyError, Safety};
 
 use super::hop::Hops;
-use super::{Exchanged, Outgoing, RequestOptions, Setup, Timer, Transport};
+use super::{Exchanged, Incoming, Outgoing, RequestOptions, Setup, Timer, Transport};
 use crate::drive::{self, Context, Ended, drive};
 use crate::origins::Name;
 use crate::{BoxError, Options, Reading, trace};
@@ -22,7 +22,7 @@ pub async fn exchange<T: Timer, X: Transport>(
     reading: Reading,
 ) -> Exchanged<X::Response> {
     let config = &*setup.retry.0;
-    let ended = match plan(setup, &mut request, &mut options) {
+    let mut ended = match plan(setup, &mut request, &mut options) {
         Err(error) => Ended::refused(error, options.rare.as_deref()),
         Ok(safety) => {
             let (rare, target) = (options.rare.as_deref(), request.target());
@@ -55,7 +55,8 @@ pub async fn exchange<T: Timer, X: Transport>(
             drive::<T, _, _>(&context, attempt).await
         }
     };
-    Exchanged { report: ended.report(options.key), ended }
+    let inner = ended.value.as_mut().and_then(|last| last.response.extensions_mut().remove());
+    Exchanged { report: ended.report(options.key, inner.as_ref()), ended }
 }
 
 /// Finds the call's safety, and leaves its key in both the request and the options.

@@ -1,0 +1,223 @@
+//! The tokio driver and the tower layer under a paused clock, and under turmoil.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::future::{pending, ready};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Full};
+use redrive::Effect::{NotApplied, Unknown};
+use redrive::{Key, Policy, Reason, Safety};
+use redrive_tokio::{Body, Driver, Fault, Options, Retry, RetryLayer, retry};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, sleep};
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_that_hangs_is_dropped_at_each_timeout_until_the_deadline() {
+    let error = retry(Safety::Read, |_| pending::<Result<(), Infallible>>()).await.unwrap_err();
+    assert_eq!((error.attempts(), error.reason(), error.effect()), (4, Reason::Deadline, Unknown));
+    assert!(error.report().elapsed().abs_diff(secs(120)) < Duration::from_millis(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_that_never_yields_its_budget_still_times_out() {
+    let spin = async |_| -> Result<(), Infallible> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+        }
+    };
+    let call = tokio::spawn(retry(Safety::Once, spin));
+    tokio::task::yield_now().await;
+    tokio::time::advance(secs(31)).await;
+    assert_eq!(call.await.unwrap().unwrap_err().reason(), Reason::UnsafeToRepeat);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_once_function_is_repeated_only_after_a_fault_that_proves_it_safe() {
+    let once = |fault: fn(&'static str) -> Fault| async move {
+        let function = |_| ready(Err::<(), _>(anyhow::Error::new(fault("no")).context("calling")));
+        let error = Driver::default().run(Safety::Once, function).await.unwrap_err();
+        (error.attempts(), error.effect(), error.reason())
+    };
+    assert_eq!(once(Fault::transient).await, (1, Unknown, Reason::UnsafeToRepeat));
+    assert_eq!(once(Fault::permanent).await, (1, Unknown, Reason::NotRetryable));
+    assert_eq!(once(Fault::not_applied).await, (7, NotApplied, Reason::AttemptsExhausted));
+    assert_eq!(once(Fault::rejected).await, (0, NotApplied, Reason::Rejected));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_function_is_given_one_key_and_its_error_can_be_downcast() {
+    let mut keys = Vec::new();
+    let error = retry(Safety::Keyed, |attempt| {
+        keys.push(attempt.key().cloned());
+        ready("x".parse::<u8>())
+    });
+    let error = error.await.unwrap_err();
+    assert!(error.key().is_some() && keys == vec![error.key().cloned(); 7]);
+    assert!(error.into_source().unwrap().is::<std::num::ParseIntError>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn hedging_cuts_the_tail_tenfold_for_few_more_requests() {
+    async fn measure(driver: Driver) -> (Duration, u32) {
+        let (sent, mut times) = (Cell::new(0u32), Vec::new());
+        for _ in 0..20_000 {
+            let began = Instant::now();
+            let read = async |_| {
+                sent.set(sent.get() + 1);
+                // One request in a hundred stalls, each by itself.
+                let mut dice = std::hash::DefaultHasher::new();
+                std::hash::Hash::hash(&sent.get(), &mut dice);
+                let dice = std::hash::Hasher::finish(&dice);
+                sleep(Duration::from_millis(if dice % 100 == 0 {
+                    5000
+                } else {
+                    10 + dice / 100 % 20
+                }))
+                .await;
+                Ok::<_, Infallible>(())
+            };
+            driver.run(Safety::Read, read).await.unwrap();
+            times.push(began.elapsed());
+        }
+        times.sort();
+        (times[times.len() * 999 / 1000], sent.get())
+    }
+    let (plain, plain_sent) = measure(Driver::default()).await;
+    let (hedged, sent) = measure(Driver::default().hedge_after(Duration::from_millis(50))).await;
+    println!("p99.9: {plain:?} for {plain_sent} requests, hedged {hedged:?} for {sent}");
+    assert!(hedged * 10 <= plain && sent * 100 <= plain_sent * 105);
+}
+
+/// Answers 503 twice, is ready only at every second poll, and panics if it is called unready.
+#[derive(Default)]
+struct Strict {
+    polls: u32,
+    calls: Arc<AtomicU32>,
+}
+
+impl Clone for Strict {
+    fn clone(&self) -> Self {
+        Self { polls: 0, calls: Arc::clone(&self.calls) }
+    }
+}
+
+impl Service<Request<Full<Bytes>>> for Strict {
+    type Response = Response<String>;
+    type Error = Infallible;
+    type Future = std::future::Ready<Result<Response<String>, Infallible>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.polls += 1;
+        cx.waker().wake_by_ref();
+        if self.polls >= 2 { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    fn call(&mut self, _: Request<Full<Bytes>>) -> Self::Future {
+        assert!(std::mem::take(&mut self.polls) >= 2, "called before it was ready");
+        let status = if self.calls.fetch_add(1, SeqCst) < 2 { 503 } else { 200 };
+        ready(Ok(Response::builder().status(status).body(String::new()).unwrap()))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_waits_for_poll_ready_on_every_attempt_and_its_future_is_send() {
+    let service = RetryLayer::default().layer(Strict::default());
+    let response = tokio::spawn(service.oneshot(Request::new(Full::default()))).await.unwrap();
+    assert_eq!(response.unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bytes_are_resent_without_a_copy_and_trailers_survive_buffering() {
+    let (sent, addresses) = (Bytes::from(vec![7; 100]), Arc::new(Mutex::new(Vec::new())));
+    let noted = Arc::clone(&addresses);
+    let service = service_fn(move |request: Request<Body>| {
+        let mut noted = noted.lock().unwrap();
+        noted.push(request.body().bytes().unwrap().as_ptr().addr());
+        let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+        let body = Full::new(Bytes::from("data")).with_trailers(ready(Some(Ok(trailers))));
+        ready(Response::builder().status(if noted.len() < 3 { 503 } else { 200 }).body(body))
+    });
+    let request = Request::put("/").body(Body::from(sent.clone())).unwrap();
+    let response = RetryLayer::default().layer(service).oneshot(request).await.unwrap();
+    let body = response.into_body().collect().await.unwrap();
+    assert_eq!(body.trailers().unwrap()["grpc-status"], "0");
+    assert_eq!(body.to_bytes(), "data");
+    assert_eq!(*addresses.lock().unwrap(), [sent.as_ptr().addr(); 3]);
+}
+
+/// Ten keyed writes over a link that is cut from 1 s to 4 s. Returns all that the client saw.
+fn partitioned(seed: u32) -> Vec<String> {
+    let mut builder = turmoil::Builder::new();
+    let mut sim = builder.rng_seed(seed.into()).simulation_duration(secs(120)).build();
+    let (applied, trace) =
+        (Rc::new(RefCell::new(BTreeSet::new())), Arc::new(Mutex::new(Vec::new())));
+    let ledger = Rc::clone(&applied);
+    sim.host("server", move || {
+        let ledger = Rc::clone(&ledger);
+        async move {
+            let listener = turmoil::net::TcpListener::bind("0.0.0.0:80").await?;
+            loop {
+                let (mut stream, ledger) = (listener.accept().await?.0, Rc::clone(&ledger));
+                tokio::task::spawn_local(async move {
+                    let mut key = [0; 6];
+                    stream.read_exact(&mut key).await?;
+                    ledger.borrow_mut().insert(key);
+                    stream.write_u8(1).await
+                });
+            }
+        }
+    });
+    sim.client("cutter", async {
+        sleep(secs(1)).await;
+        turmoil::partition("client", "server");
+        sleep(secs(3)).await;
+        turmoil::repair("client", "server");
+        Ok(())
+    });
+    let (log, events, count) = (Arc::clone(&trace), Arc::clone(&trace), AtomicU32::new(0));
+    let retry = Retry::new(Policy::DEFAULT.attempt_timeout(secs(1)))
+        .seed(seed)
+        .keys(move || Key::derive(format_args!("key-{:02}", count.fetch_add(1, SeqCst))).unwrap())
+        .wall_clock(|| None)
+        .on_retry(move |event| {
+            events.lock().unwrap().push(format!("{:?} {event}", turmoil::elapsed()))
+        });
+    sim.client("client", async move {
+        let driver = Driver::new(retry);
+        for _ in 0..10 {
+            let write = async |attempt: redrive_tokio::Attempt| {
+                let mut stream = turmoil::net::TcpStream::connect("server:80").await?;
+                stream.write_all(attempt.key().unwrap().as_bytes()).await?;
+                stream.read_u8().await
+            };
+            driver.run(Options::new(Safety::Keyed), write).await?;
+            log.lock().unwrap().push(format!("{:?} done", turmoil::elapsed()));
+            sleep(Duration::from_millis(200)).await;
+        }
+        Ok(())
+    });
+    sim.run().unwrap();
+    assert_eq!(applied.borrow().len(), 10);
+    trace.lock().unwrap().clone()
+}
+
+#[test]
+fn calls_ride_out_a_partition_and_one_seed_gives_one_trace() {
+    let trace = partitioned(7);
+    assert!(trace.iter().any(|line| line.contains("retrying")), "{trace:#?}");
+    assert_eq!(trace, partitioned(7));
+    assert_ne!(trace, partitioned(8));
+}
