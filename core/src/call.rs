@@ -63,6 +63,7 @@ pub struct Call {
     /// The effect of the attempts that have ended.
     pub(crate) effect: Effect,
     pub(crate) phase: Phase,
+    /// The lower four bits are below. The upper four are the origin's.
     pub(crate) flags: u8,
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(crate) left: Schedule,

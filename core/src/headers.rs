@@ -21,6 +21,7 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN]
 }
 
 /// Whether `text` is the lower-case `word` in any letter case.
+#[cfg_attr(not(target_os = "none"), inline)]
 pub(crate) fn is(text: &[u8], word: &str) -> bool {
     text.len() == word.len()
         && text.iter().zip(word.as_bytes()).all(|(a, &b)| a.to_ascii_lowercase() == b)

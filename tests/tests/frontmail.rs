@@ -48,10 +48,15 @@ async fn a_batch_gives_each_of_up_to_100_messages_a_key_and_retries_can_be_off()
     let how = Sending { key: Some("digest".parse().unwrap()), retry: false };
     let failed = mail.send_batch(&vec![to("a@example.com"); 100], how).await.unwrap_err();
     assert!(failed.to_string().contains("down") && failed.report().effect() == Effect::Unknown);
-    assert!(is_rejected(mail.send_batch(&vec![to("a@example.com"); 101], Sending::default()).await));
+    assert!(is_rejected(
+        mail.send_batch(&vec![to("a@example.com"); 101], Sending::default()).await
+    ));
     let [seen] = &server.seen()[..] else { panic!("not one request") };
     let body: Value = serde_json::from_slice(&seen.body).unwrap();
-    assert_eq!((seen.key(), &body["messages"][99]["idempotency_key"]), (Some("digest"), &json!("digest#99")));
+    assert_eq!(
+        (seen.key(), &body["messages"][99]["idempotency_key"]),
+        (Some("digest"), &json!("digest#99"))
+    );
 }
 
 #[tokio::test]

@@ -61,11 +61,11 @@ async fn a_once_function_is_repeated_only_after_a_fault_that_proves_it_safe() {
 async fn a_keyed_function_is_given_one_key_and_its_error_can_be_downcast() {
     let mut keys = Vec::new();
     let error = retry(Safety::Keyed, |attempt| {
-        keys.push(attempt.key().cloned());
+        keys.push(attempt.key().map(|key| Key::new(key).unwrap()));
         ready("x".parse::<u8>())
     });
     let error = error.await.unwrap_err();
-    assert!(error.key().is_some() && keys == vec![error.key().cloned(); 7]);
+    assert!(error.key().is_some() && keys == vec![error.key(); 7]);
     assert!(error.into_source().unwrap().is::<std::num::ParseIntError>());
 }
 

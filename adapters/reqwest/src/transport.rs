@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::response::Parts;
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use redrive_std::adapter::{
-    Incoming, Limit, Outgoing, Received, RequestOptions, Rest, Setup, Target, Transport, exchange,
+    Incoming, Limit, Outgoing, Received, RequestOptions, Rest, Setup, Transport, exchange,
 };
 use redrive_std::{BoxError, Effect, Error, Fault, Outcome, Reading};
 use redrive_tokio::ResponseBody;
@@ -25,16 +25,19 @@ impl From<&Extensions> for Settings {
     }
 }
 
-pub(crate) async fn call<F: Future<Output = Result<Response, Fault>>>(
+pub(crate) fn call<F: Future<Output = Result<Response, Fault>>>(
     setup: &Setup,
     mut request: Request,
-    Settings(options, rebuild): Settings,
+    Settings(mut options, rebuild): Settings,
     send: impl Fn(Request) -> F,
-) -> Result<Response, Error> {
+) -> impl Future<Output = Result<Response, Error>> {
     let transport = Over { payload: Payload::take(&mut request, rebuild), send };
-    let reading = Reading::BufferedIfSmall;
-    let exchanged = exchange::<Tokio, _>(setup, &transport, Out(request), options, reading).await;
-    exchanged.into_last().map(rejoin)
+    let (mut request, reading) = (Out(request), Reading::BufferedIfSmall);
+    async move {
+        let exchanged =
+            exchange::<Tokio, _>(setup, &transport, &mut request, &mut options, reading);
+        exchanged.await.into_last().map(rejoin)
+    }
 }
 
 /// reqwest puts the URL, query and all, in its errors' messages, so that is taken out.
@@ -96,8 +99,9 @@ impl<S: Fn(Request) -> F, F: Future<Output = Result<Response, Fault>>> Transport
         }
     }
 
-    async fn send(&self, Out(request): Out, _: &Limit) -> Result<In, Fault> {
-        (self.send)(request).await.map(In)
+    fn send(&self, Out(request): Out, _: &Limit) -> impl Future<Output = Result<In, Fault>> {
+        let sending = (self.send)(request);
+        async { sending.await.map(In) }
     }
 
     fn progress(&self) -> Option<Instant> {
@@ -112,10 +116,17 @@ impl Outgoing for Out {
         self.0.method()
     }
 
-    fn target(&self) -> Target<'_> {
+    fn origin(&self) -> (&str, &str, u16) {
         let url = self.0.url();
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
-        Target { scheme: url.scheme(), host, port: port.unwrap_or(0), path: url.path() }
+        (url.scheme(), url.host_str().unwrap_or_default(), url.port().unwrap_or(0))
+    }
+
+    fn path(&self) -> &str {
+        self.0.url().path()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.0.headers()
     }
 
     fn url(&self) -> String {

@@ -7,6 +7,8 @@
 #[cfg(feature = "http")]
 mod exchange;
 #[cfg(feature = "http")]
+mod extensions;
+#[cfg(feature = "http")]
 mod hop;
 pub(crate) mod limit;
 #[cfg(feature = "http")]
@@ -25,11 +27,11 @@ pub use limit::{Cut, Limit, Timer};
 pub use setup::Setup;
 #[cfg(feature = "http")]
 pub use {
-    crate::options::RequestOptions,
     exchange::exchange,
+    extensions::RequestOptions,
     received::{Exchanged, Received, Rest},
     token::Tokens,
-    transport::{Incoming, Outgoing, Target, Transport, failed_to_connect},
+    transport::{Incoming, Outgoing, Transport, failed_to_connect},
     upload::Upload,
 };
 

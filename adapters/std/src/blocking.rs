@@ -70,7 +70,7 @@ impl Retry {
         options: impl Into<Options>,
         function: impl FnMut(Attempt) -> Result<V, E>,
     ) -> Result<V, Error> {
-        run(Owner::Client(self, None), options.into(), function)
+        run(Owner::Blocking(self), options.into(), function)
     }
 }
 

@@ -8,6 +8,7 @@ use http::{Response, StatusCode};
 use redrive::{Effect, Failure, Key, Reason};
 
 use crate::Report;
+use crate::ended::{Ended, rejection};
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -38,8 +39,8 @@ impl Error {
 
     /// The error of a call that was blocked locally before its first attempt, such as by a guard.
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
-        let ended = crate::drive::Ended::<()>::refused(cause.into(), None);
-        let failure = ended.failure.unwrap_or_else(|| unreachable!("a rejection is a failure"));
+        let (failure, ended) =
+            (rejection(Effect::NotApplied), Ended::<()>::refused(cause.into(), None));
         Self::new(failure, ended.report(None, None), None, ended.error)
     }
 
@@ -64,7 +65,7 @@ impl Error {
     }
 
     /// The key that every attempt carried.
-    pub fn key(&self) -> Option<&Key> {
+    pub fn key(&self) -> Option<Key> {
         self.0.report.key()
     }
 

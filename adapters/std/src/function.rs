@@ -4,21 +4,23 @@ use std::panic::Location;
 use std::pin::pin;
 use std::time::Duration;
 
-use redrive::{Key, Outcome, Safety};
+use redrive::{Millis, Outcome, Safety};
 
-use crate::adapter::Timer;
-use crate::adapter::limit::Limit;
-use crate::drive::{self, Attempted, Context, Ended, drive};
+use crate::adapter::{Cut, Limit, Setup, Timer};
+use crate::context::Context;
+use crate::drive::drive;
+use crate::ended::{Attempted, Ended};
+use crate::held_key::HeldKey;
 use crate::origins::Name;
-use crate::retry::CALL_SITES;
+use crate::retry::{CALL_SITES, Config};
 use crate::{BoxError, Error, Fault, Options, Retry};
 
 /// What a retried function is told about the attempt that it is making.
 #[derive(Clone, Debug)]
 pub struct Attempt {
     number: u32,
-    timeout: Duration,
-    key: Option<Key>,
+    timeout: Millis,
+    key: Option<HeldKey>,
 }
 
 impl Attempt {
@@ -30,21 +32,23 @@ impl Attempt {
     /// How long it may take. A future is dropped after that. A blocking function cannot be
     /// interrupted, so it must pass this on to its own I/O.
     pub fn timeout(&self) -> Duration {
-        self.timeout
+        self.timeout.into()
     }
 
     /// The call's key, the same on every attempt. A [`Safety::Keyed`] call always has one, and is
     /// safe only if the function sends it.
-    pub fn key(&self) -> Option<&Key> {
-        self.key.as_ref()
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_ref().map(HeldKey::as_str)
     }
 }
 
 /// Whose budget a function's retries are paid from.
 #[derive(Clone, Copy, Debug)]
 pub enum Owner<'a> {
-    /// A client's, which may hedge after a delay.
-    Client(&'a Retry, Option<Duration>),
+    /// An async client's, which may hedge.
+    Client(&'a Setup),
+    /// A blocking client's.
+    Blocking(&'a Retry),
     /// That of a place in the program, under the default policy.
     CallSite(&'static Location<'static>),
 }
@@ -53,69 +57,76 @@ pub enum Owner<'a> {
 ///
 /// # Errors
 /// When the call gives up.
-pub async fn retry_with<T, V, E, F>(
+#[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+pub fn retry_with<T, V, E, F>(
     owner: Owner<'_>,
     mut options: Options,
     mut function: impl FnMut(Attempt) -> F,
-) -> Result<V, Error>
+) -> impl Future<Output = Result<V, Error>>
 where
     T: Timer,
     E: Into<BoxError>,
     F: Future<Output = Result<V, E>>,
 {
-    let (config, origin, hedge_after) = match owner {
-        Owner::Client(retry, hedge_after) => (&*retry.0, Name::default(), hedge_after),
-        Owner::CallSite(site) => {
-            (&*CALL_SITES.0, Name { number: site.line(), place: site.file(), kind: "" }, None)
-        }
-    };
-    let rare = options.rare.as_deref();
-    let safety = options.safety.unwrap_or(Safety::Once);
-    let keyed = drive::resume_key(rare, &mut options.key).and_then(|()| {
-        if safety == Safety::Keyed && options.key.is_none() {
-            options.key = Some(config.new_key()?);
-        }
-        Ok(())
-    });
-    let key = options.key.as_ref();
-    let mut ended = if let Err(error) = keyed {
-        Ended::refused(error, rare)
-    } else {
-        let policy = drive::policy(config, rare);
-        let (replayable, refreshable) = (true, false);
-        let context = Context {
-            config,
-            policy,
-            origin,
-            safety,
-            key,
-            rare,
-            replayable,
-            refreshable,
-            hedge_after,
-        };
-        let attempt = |mut limit: Limit| {
-            let (number, timeout) = (limit.attempt(), limit.timeout());
-            let work = function(Attempt { number, timeout, key: key.cloned() });
-            async move {
-                let fault = match limit.run::<T, _>(pin!(work), || None).await {
-                    Ok(Ok(value)) => {
-                        let (outcome, value) = (Outcome::SUCCESS, Some(value));
-                        return Attempted { outcome, status: None, value, error: None };
-                    }
-                    Ok(Err(error)) => Fault::recognize(error.into(), |_| Outcome::UNCLASSIFIED),
-                    Err(cut) => Fault::transient(cut),
-                };
-                Attempted::failed(fault, config)
+    async move {
+        let (config, origin, hedge_after) = match owner {
+            Owner::Client(setup) => (&*setup.retry.0, Name::default(), setup.hedge_after),
+            Owner::Blocking(retry) => (&*retry.0, Name::default(), None),
+            Owner::CallSite(site) => {
+                (&*CALL_SITES.0, Name { number: site.line(), place: site.file(), kind: "" }, None)
             }
         };
-        drive::<T, _, _>(&context, attempt).await
-    };
-    match (ended.failure, ended.value.take()) {
-        (None, Some(value)) => Ok(value),
-        (Some(failure), _) => {
-            Err(Error::new(failure, ended.report(options.key, None), None, ended.error))
+        let mut ended = Ended::blank();
+        match plan(config, &mut options) {
+            Err(error) => ended = Ended::refused(error, options.rare.as_deref()),
+            Ok(safety) => {
+                let (options, replayable, refreshable) = (&options, true, false);
+                let context = Context {
+                    config,
+                    options,
+                    origin,
+                    safety,
+                    replayable,
+                    refreshable,
+                    hedge_after,
+                };
+                let mut attempt = |limit: Limit| {
+                    let (number, timeout) = (limit.attempt(), limit.timeout());
+                    let work = function(Attempt { number, timeout, key: options.key.clone() });
+                    async move { judge(config, limit.run::<T, _>(pin!(work), || None).await) }
+                };
+                drive::<T, _, _>(&context, &mut attempt, &mut ended).await;
+            }
         }
-        (None, None) => unreachable!("only a value is reported as a success"),
+        match (ended.failure, ended.value.take()) {
+            (None, Some(value)) => Ok(value),
+            (Some(failure), _) => {
+                Err(Error::new(failure, ended.report(options.key.take(), None), None, ended.error))
+            }
+            (None, None) => unreachable!("only a value is reported as a success"),
+        }
     }
+}
+
+#[inline]
+fn plan(config: &Config, options: &mut Options) -> Result<Safety, BoxError> {
+    options.adopt_snapshot()?;
+    let safety = options.safety.unwrap_or(Safety::Once);
+    if safety == Safety::Keyed && options.key.is_none() {
+        options.key = Some(config.new_key()?);
+    }
+    Ok(safety)
+}
+
+#[inline]
+fn judge<V>(config: &Config, result: Result<Result<V, impl Into<BoxError>>, Cut>) -> Attempted<V> {
+    let fault = match result {
+        Ok(Ok(value)) => {
+            let (outcome, value) = (Outcome::SUCCESS, Some(value));
+            return Attempted { outcome, status: None, value, error: None };
+        }
+        Ok(Err(error)) => Fault::recognize(error.into(), |_| Outcome::UNCLASSIFIED),
+        Err(cut) => Fault::transient(cut),
+    };
+    Attempted::failed(fault, config)
 }

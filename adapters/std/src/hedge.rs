@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::adapter::limit::{Limit, Timer, race};
-use crate::drive::Attempted;
+use crate::adapter::limit::{Before, Limit, Timer};
+use crate::ended::Attempted;
 
 /// Makes an attempt, and a copy of it after `delay` if the origin allows. The first answer wins
 /// and the other is dropped, except that a failure that may pass waits for its twin.
@@ -21,13 +21,12 @@ where
     A: Future<Output = Attempted<V>>,
 {
     let mut first = pin!(attempt(limit.clone()));
-    if let Some(at) = limit.began().checked_add(delay)
-        && let Ok(attempted) = race::<T, _>(first.as_mut(), at, None).await
-    {
+    let Some(at) = limit.began().checked_add(delay) else { return first.await };
+    if let Ok(attempted) = (Before { work: first.as_mut(), cut: T::sleep_until(at, None) }).await {
         return attempted;
     }
     // A refresh must happen once, and a copy would ask for another.
-    if limit.began().checked_add(delay).is_none() || limit.needs_refresh() || !may_copy() {
+    if limit.needs_refresh() || !may_copy() {
         return first.await;
     }
     let mut second = pin!(attempt(limit));

@@ -15,12 +15,15 @@
 pub mod adapter;
 mod blocking;
 mod cancel;
+mod context;
 mod drive;
+mod ended;
 mod entropy;
 mod error;
 mod fault;
 mod function;
 mod hedge;
+mod held_key;
 mod hooks;
 mod nest;
 mod options;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Extensions;
 use redrive::{Key, Policy, Safety, Snapshot};
 
+use crate::held_key::HeldKey;
 use crate::{BoxError, Cancel};
 
 /// The settings of one call to a plain function. A [`Safety`] converts into it.
@@ -17,7 +17,7 @@ use crate::{BoxError, Cancel};
 #[must_use]
 pub struct Options {
     pub(crate) safety: Option<Safety>,
-    pub(crate) key: Option<Key>,
+    pub(crate) key: Option<HeldKey>,
     /// Boxed, so that the usual call does not move their bytes around.
     pub(crate) rare: Option<Box<Rare>>,
 }
@@ -29,6 +29,7 @@ pub(crate) struct Rare {
     pub(crate) cancel: Option<Cancel>,
     pub(crate) save: Option<Save>,
     pub(crate) resume: Option<Snapshot>,
+    #[cfg(feature = "http")]
     pub(crate) reading: Option<Reading>,
 }
 
@@ -80,8 +81,8 @@ impl Options {
 
     /// The caller's own key.
     #[inline]
-    pub fn key(mut self, key: Key) -> Self {
-        self.key = Some(key);
+    pub fn key(mut self, key: &Key) -> Self {
+        self.key = Some(key.into());
         self
     }
 
@@ -120,33 +121,5 @@ impl From<Safety> for Options {
     #[inline]
     fn from(safety: Safety) -> Self {
         Self::new(safety)
-    }
-}
-
-/// The settings that an HTTP request carries. Its safety may be left to the policy.
-#[derive(Debug)]
-pub struct RequestOptions(pub(crate) Options);
-
-impl From<&Extensions> for RequestOptions {
-    #[inline]
-    fn from(extensions: &Extensions) -> Self {
-        let mut options = Options { safety: None, key: None, rare: None };
-        if extensions.is_empty() {
-            return Self(options);
-        }
-        options.safety = extensions.get().copied();
-        options.key = extensions.get().cloned();
-        let known = usize::from(options.safety.is_some()) + usize::from(options.key.is_some());
-        if extensions.len() > known {
-            options.rare = Some(Box::new(Rare {
-                policy: extensions.get().copied(),
-                deadline: extensions.get().map(|&Deadline(deadline)| deadline),
-                cancel: extensions.get().cloned(),
-                save: extensions.get().cloned(),
-                resume: extensions.get().cloned(),
-                reading: extensions.get().copied(),
-            }));
-        }
-        Self(options)
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use redrive::{Effect, Failure, Key, Millis, Reason};
 
+use crate::held_key::HeldKey;
+
 /// What a call came to. Every response that an adapter returns has one in its extensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -12,7 +14,7 @@ pub struct Report {
     pub(crate) attempts: u32,
     pub(crate) effect: Effect,
     pub(crate) elapsed: Duration,
-    pub(crate) key: Option<Key>,
+    pub(crate) key: Option<HeldKey>,
 }
 
 impl Report {
@@ -38,8 +40,8 @@ impl Report {
 
     /// The key that every attempt carried. Sending the request again with it is safe for as long
     /// as the server remembers it.
-    pub fn key(&self) -> Option<&Key> {
-        self.key.as_ref()
+    pub fn key(&self) -> Option<Key> {
+        self.key.as_ref().map(HeldKey::to_key)
     }
 
     /// How long the call took, waits included.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use redrive::{Advice, Breaker, Key, Policy, Tick, UnixTime};
 
 use crate::entropy::{self, Seeds};
+use crate::held_key::HeldKey;
 use crate::origins::Origins;
 use crate::{BoxError, Draft, Reply, Retrying};
 
@@ -141,10 +142,10 @@ impl Retry {
 }
 
 impl Config {
-    pub(crate) fn new_key(&self) -> Result<Key, BoxError> {
+    pub(crate) fn new_key(&self) -> Result<HeldKey, BoxError> {
         match &self.keys {
-            Some(source) => Ok(source()),
-            None => Ok(entropy::try_generate_key()?),
+            Some(source) => Ok((&source()).into()),
+            None => Ok((&entropy::try_generate_key()?).into()),
         }
     }
 

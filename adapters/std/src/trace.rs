@@ -41,8 +41,8 @@ pub(crate) fn gave_up(failure: &Failure) {
 pub(crate) fn attempt<V>(
     request: &impl crate::adapter::Outgoing,
     attempt: u32,
-    work: impl Future<Output = crate::drive::Attempted<V>>,
-) -> impl Future<Output = crate::drive::Attempted<V>> {
+    work: impl Future<Output = crate::ended::Attempted<V>>,
+) -> impl Future<Output = crate::ended::Attempted<V>> {
     use tracing::Instrument;
     use tracing::field::Empty;
 
@@ -51,13 +51,18 @@ pub(crate) fn attempt<V>(
         "attempt",
         otel.kind = "client",
         http.request.method = request.method().as_str(),
-        url.scheme = request.target().scheme,
-        server.address = request.target().host,
-        server.port = request.target().port,
+        url.scheme = request.origin().0,
+        server.address = Empty,
+        server.port = Empty,
         http.request.resend_count = (attempt > 1).then(|| attempt - 1),
         http.response.status_code = Empty,
         "error.type" = Empty,
     );
+    if let Some(url) = (!span.is_disabled()).then(|| url::Url::parse(&request.url()).ok()).flatten()
+    {
+        span.record("server.address", url.host_str())
+            .record("server.port", url.port_or_known_default());
+    }
     async move {
         let attempted = work.instrument(span.clone()).await;
         span.record("http.response.status_code", attempted.status.map(|status| status.as_u16()));

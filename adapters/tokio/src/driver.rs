@@ -42,7 +42,7 @@ where
 /// # async fn main() -> Result<(), redrive_tokio::Error> {
 /// let driver = Driver::new(Policy::DEFAULT.deadline(Duration::from_secs(10)));
 /// let key = generate_key(); // Known even if this future is dropped.
-/// let options = Options::new(Safety::Keyed).key(key.clone());
+/// let options = Options::new(Safety::Keyed).key(&key);
 /// let receipt = driver.run(options, |_| charge(key.to_string())).await?;
 /// # Ok(())
 /// # }
@@ -79,8 +79,7 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<V, E>>,
     {
-        let owner = Owner::Client(&self.0.retry, self.0.hedge_after);
-        retry_with::<Tokio, _, _, _>(owner, options.into(), function)
+        retry_with::<Tokio, _, _, _>(Owner::Client(&self.0), options.into(), function)
     }
 }
 

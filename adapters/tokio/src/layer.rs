@@ -105,12 +105,13 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
         // The call takes the service that is ready, and with it any permit that it holds.
         let clone = self.inner.clone();
         let (ready, setup) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         Box::pin(async move {
-            let exchanged = call(&setup, Inner(ready), request, Reading::BufferedIfSmall).await;
+            let exchanged =
+                call(&setup, Inner(ready), &mut request, Reading::BufferedIfSmall).await;
             Ok(Arrived::rejoin(exchanged.into_last()?))
         })
     }

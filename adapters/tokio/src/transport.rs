@@ -108,7 +108,11 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
         poll_fn(|cx| self.sender().poll_ready(cx).map_err(broken)).await
     }
 
-    async fn send(&self, request: Request<B>, _: &Limit) -> Result<Self::Response, Fault> {
+    fn send(
+        &self,
+        request: Request<B>,
+        _: &Limit,
+    ) -> impl Future<Output = Result<Self::Response, Fault>> {
         if let (Some(upload), Some(length), None) =
             (&self.upload, self.length, as_ours(request.body()))
         {
@@ -116,7 +120,12 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
                 .advanced(0, Tokio::now() + Duration::from_millis(length / PRESUMED_BYTES_PER_MS));
         }
         let sending = self.sender().send(request);
-        sending.await.map(Arrived::new).map_err(|error| Fault::recognize(error.into(), classify))
+        async {
+            sending
+                .await
+                .map(Arrived::new)
+                .map_err(|error| Fault::recognize(error.into(), classify))
+        }
     }
 
     fn progress(&self) -> Option<Instant> {
@@ -127,7 +136,7 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
 pub(crate) async fn call<S: Sender<B>, B: HttpBody + Clone + 'static>(
     setup: &Setup,
     sender: S,
-    request: Request<B>,
+    request: &mut Request<B>,
     reading: Reading,
 ) -> Exchanged<Arrived<S::Body>> {
     let length = request.body().size_hint().exact();
@@ -138,8 +147,8 @@ pub(crate) async fn call<S: Sender<B>, B: HttpBody + Clone + 'static>(
     };
     let (sender, upload) = (Mutex::new(sender), watched.then(Arc::default));
     let transport = Over { sender, length, replayable, upload, body: std::marker::PhantomData };
-    let options = request.extensions().into();
-    exchange::<Tokio, _>(setup, &transport, request, options, reading).await
+    let mut options = request.extensions().into();
+    exchange::<Tokio, _>(setup, &transport, request, &mut options, reading).await
 }
 
 impl Driver {
@@ -200,7 +209,7 @@ impl Driver {
         F: Future<Output = Result<Response<R>, E>>,
     {
         request.extensions_mut().remove::<Reading>();
-        let exchanged = call(&self.0, Function(send), request, Reading::Buffered).await;
+        let exchanged = call(&self.0, Function(send), &mut request, Reading::Buffered).await;
         let received = exchanged.into_success()?;
         Ok(Response::from_parts(received.response.into_head(), received.body.into()))
     }
@@ -212,7 +221,7 @@ impl Driver {
     /// When the call gives up, whether on an error or on a status.
     pub async fn stream<B, R, E, F>(
         &self,
-        request: Request<B>,
+        mut request: Request<B>,
         send: impl FnMut(Request<B>) -> F,
     ) -> Result<Response<ResponseBody<R>>, Error>
     where
@@ -221,7 +230,7 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let exchanged = call(&self.0, Function(send), request, Reading::Streamed).await;
+        let exchanged = call(&self.0, Function(send), &mut request, Reading::Streamed).await;
         exchanged.into_success().map(Arrived::rejoin)
     }
 }

@@ -86,10 +86,16 @@ impl Client {
     fn call(&self, request: Request<Body>, reading: Reading) -> Result<Received<Arrived>, Error> {
         let (head, body) = request.into_parts();
         let transport = OverUreq::new(&self.agent, body);
-        let options = (&head.extensions).into();
-        let request = Request::from_parts(head, None);
-        Blocking::run(exchange::<Blocking, _>(&self.setup, &transport, request, options, reading))
-            .into_success()
+        let mut options = (&head.extensions).into();
+        let mut request = Request::from_parts(head, None);
+        Blocking::run(exchange::<Blocking, _>(
+            &self.setup,
+            &transport,
+            &mut request,
+            &mut options,
+            reading,
+        ))
+        .into_success()
     }
 }
 

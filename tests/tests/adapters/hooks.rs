@@ -26,7 +26,7 @@ async fn each_attempt_is_signed_anew_and_keeps_its_key() {
             adapter.with(retry).call(post(&server).extension(Safety::Keyed).body("hi")?).await;
         for (seen, signature) in server.seen().iter().zip(["1 POST /call hi", "2 POST /call hi"]) {
             assert_eq!(seen.headers.get_all("x-signature").iter().collect::<Vec<_>>(), [signature]);
-            assert_eq!(seen.key(), call.report.key().map(|key| key.as_str()));
+            assert_eq!(seen.key(), call.report.key().as_ref().map(redrive::Key::as_str));
         }
         assert_eq!(server.requests(), 2);
         Ok(())

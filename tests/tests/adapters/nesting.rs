@@ -69,7 +69,7 @@ async fn the_outer_layer_never_repeats_a_write_whose_key_the_inner_one_made() {
     let report = two_layers(THREE, THREE.unlisted(redrive::Unlisted::Keyed), post(&server)).await;
     assert_eq!((server.requests(), report.effect()), (3, Unknown));
     assert!(server.seen().iter().all(|seen| seen.key() == server.seen()[0].key()));
-    assert_eq!(report.key().map(|key| key.as_str()), server.seen()[0].key());
+    assert_eq!(report.key().as_ref().map(redrive::Key::as_str), server.seen()[0].key());
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ async fn a_keyed_write_survives_every_fault_with_one_key_and_one_body() {
         let request = post(&server).extension(Safety::Keyed).body("zoë")?;
         let call = adapter.with(QUICK.attempt_timeout(TIMEOUT)).call(request).await;
         assert_eq!((call.summary(), &call.body[..]), ((6, Applied, None), &b"whole"[..]));
-        let key = call.report.key().expect("a generated key").as_str();
+        let key = call.report.key().expect("a generated key");
+        let key = key.as_str();
         assert_eq!(key.len(), 36);
         assert!(
             server

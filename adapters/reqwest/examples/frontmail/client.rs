@@ -79,8 +79,12 @@ impl fmt::Display for Failed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Call(error) => error.fmt(f),
-            Self::Api { status, code: Some(code), report } => write!(f, "{status} {code:?}: {report}"),
-            Self::Api { status, report, .. } => write!(f, "{status} with an unreadable body: {report}"),
+            Self::Api { status, code: Some(code), report } => {
+                write!(f, "{status} {code:?}: {report}")
+            }
+            Self::Api { status, report, .. } => {
+                write!(f, "{status} with an unreadable body: {report}")
+            }
         }
     }
 }
@@ -107,10 +111,14 @@ pub(crate) struct Frontmail {
 impl Frontmail {
     pub(crate) fn new(origin: &str, token: &str, guards: Guards) -> anyhow::Result<Self> {
         let origin: Url = origin.parse()?;
-        anyhow::ensure!(origin.has_host() && origin.path() == "/", "the URL must be only an origin");
+        anyhow::ensure!(
+            origin.has_host() && origin.path() == "/",
+            "the URL must be only an origin"
+        );
         let mut token = HeaderValue::try_from(format!("Bearer {token}"))?;
         token.set_sensitive(true);
-        let builder = reqwest::Client::builder().default_headers([(AUTHORIZATION, token)].into_iter().collect());
+        let builder = reqwest::Client::builder()
+            .default_headers([(AUTHORIZATION, token)].into_iter().collect());
         Ok(Self { client: Client::new(builder, Policy::FRONTMAIL)?, origin, guards })
     }
 
@@ -119,7 +127,11 @@ impl Frontmail {
     }
 
     /// Each message's key is derived from the batch's, so the same batch key gives the same ones.
-    pub(crate) async fn send_batch(&self, messages: &[Message], mut how: Sending) -> Result<Value, Failed> {
+    pub(crate) async fn send_batch(
+        &self,
+        messages: &[Message],
+        mut how: Sending,
+    ) -> Result<Value, Failed> {
         if !(1..=MAX_BATCH).contains(&messages.len()) {
             Err(Error::rejected(format!("a batch holds 1 to {MAX_BATCH} messages")))?;
         }
@@ -146,7 +158,8 @@ impl Frontmail {
         how: Sending,
     ) -> Result<T, Failed> {
         let turn = self.guards.check(messages)?;
-        let mut call = self.client.send(self.client.reqwest().post(self.url(&[operation])).json(&body));
+        let mut call =
+            self.client.send(self.client.reqwest().post(self.url(&[operation])).json(&body));
         if let Some(key) = how.key {
             call = call.with(key);
         }

@@ -31,7 +31,11 @@ fn normal(value: &str) -> String {
 
 impl Guards {
     /// Refuses a message whose template parameter `param` has one of these values.
-    pub(crate) fn block<'a>(mut self, param: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn block<'a>(
+        mut self,
+        param: &str,
+        values: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         self.blocked.push((param.into(), values.into_iter().map(normal).collect()));
         self
     }
@@ -65,7 +69,8 @@ impl Guards {
         let Some(window) = self.window else {
             return Ok(Turn { last_accepted: None, previous: None });
         };
-        let free = |last: &MutexGuard<'_, Option<Instant>>| last.is_none_or(|at| at.elapsed() >= window);
+        let free =
+            |last: &MutexGuard<'_, Option<Instant>>| last.is_none_or(|at| at.elapsed() >= window);
         let mut last = (self.last_accepted.try_lock().ok().filter(free))
             .ok_or_else(|| Error::rejected(format!("only one send is allowed in {window:?}")))?;
         // Taken now, because a send whose future is dropped may have been accepted.

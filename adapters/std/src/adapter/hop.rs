@@ -11,7 +11,8 @@ use redrive::{Answer, Effect, Outcome, Safety};
 use super::exchange::KEY;
 use super::redirect::Redirect;
 use super::{Incoming, Limit, Outgoing, Received, Rest, Setup, Timer, Transport};
-use crate::drive::{Attempted, Context};
+use crate::context::Context;
+use crate::ended::Attempted;
 use crate::{BoxError, Draft, Fault, Freshness, Reading, Reply};
 
 /// A failed response's body is read to keep its connection, but only this far and this long.
@@ -29,41 +30,49 @@ pub(super) struct Hops<'a, X: Transport> {
 }
 
 impl<X: Transport> Hops<'_, X> {
-    pub(super) async fn attempt<T: Timer>(
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    pub(super) fn attempt<T: Timer>(
         &self,
-        mut limit: Limit,
-    ) -> Attempted<Received<X::Response>> {
-        let (mut redirect, mut token) = (None::<Box<Redirect>>, None);
-        let mut attempted = loop {
-            let own = limit.clone();
-            let mut sent = false;
-            let head = {
-                let hop = pin!(self.send(redirect.as_deref(), &mut token, &own, &mut sent));
-                limit.run::<T, _>(hop, || self.transport.progress()).await
-            };
-            let response = match head {
-                Ok(Ok(response)) => response,
-                Ok(Err(fault)) => break Attempted::failed(fault, self.context.config),
-                Err(cut) => {
-                    let fault = if sent { Fault::transient(cut) } else { Fault::not_applied(cut) };
-                    break Attempted::failed(fault, self.context.config);
+        limit: Limit,
+    ) -> impl Future<Output = Attempted<Received<X::Response>>> {
+        async move {
+            let (mut redirect, mut token) = (None::<Box<Redirect>>, None);
+            let mut attempted =
+                Attempted { outcome: Outcome::SUCCESS, status: None, value: None, error: None };
+            loop {
+                let mut sent = false;
+                let (from, into) = (redirect.as_deref(), &mut attempted.value);
+                let head = limit
+                    .run::<T, _>(pin!(self.send(from, &mut token, &limit, &mut sent, into)), || {
+                        self.transport.progress()
+                    })
+                    .await;
+                let result = head.unwrap_or_else(|cut| {
+                    Err(if sent { Fault::transient(cut) } else { Fault::not_applied(cut) })
+                });
+                if let Err(fault) = result {
+                    attempted = Attempted::failed(fault, self.context.config);
                 }
-            };
-            if let Some(at) = self.transport.progress() {
-                limit.progressed(at);
+                let Some(received) = &mut attempted.value else { break };
+                if let Some(at) = self.transport.progress() {
+                    limit.progressed(at);
+                }
+                if let Some(next) = self.redirect(redirect.as_deref(), &received.response) {
+                    redirect = Some(Box::new(next));
+                    drain::<T, _>(received, &limit).await;
+                    attempted.value = None;
+                    continue;
+                }
+                attempted.status = Some(received.response.status());
+                (attempted.outcome, attempted.error) = self.receive::<T>(received, &limit).await;
+                break;
             }
-            let mut received = Received { response, body: Vec::new(), rest: Rest::Unread };
-            let Some(next) = self.redirect(redirect.as_deref(), &received.response) else {
-                break self.receive::<T>(received, &mut limit).await;
-            };
-            drain::<T, _>(&mut received, &limit).await;
-            redirect = Some(Box::new(next));
-        };
-        let hidden = self.setup.redirects.is_none() && self.context.safety != Safety::Read;
-        if hidden && attempted.outcome != Outcome::REJECTED {
-            attempted.outcome = attempted.outcome.at_least(Effect::Unknown);
+            let hidden = self.setup.redirects.is_none() && self.context.safety != Safety::Read;
+            if hidden && attempted.outcome != Outcome::REJECTED {
+                attempted.outcome = attempted.outcome.at_least(Effect::Unknown);
+            }
+            attempted
         }
-        attempted
     }
 
     /// Builds, signs and sends one request. Nothing has left until `sent` is set.
@@ -73,7 +82,8 @@ impl<X: Transport> Hops<'_, X> {
         token: &mut Option<HeaderValue>,
         limit: &Limit,
         sent: &mut bool,
-    ) -> Result<X::Response, Fault> {
+        into: &mut Option<Received<X::Response>>,
+    ) -> Result<(), Fault> {
         if let (Some(tokens), None) = (&self.setup.tokens, &token) {
             let fresh =
                 if limit.needs_refresh() { Freshness::Refreshed } else { Freshness::Current };
@@ -89,7 +99,9 @@ impl<X: Transport> Hops<'_, X> {
             Some(_) => Fault::permanent(error),
         })?;
         *sent = true;
-        self.transport.send(request, limit).await
+        let response = self.transport.send(request, limit).await?;
+        *into = Some(Received { response, body: Vec::new(), rest: Rest::Unread });
+        Ok(())
     }
 
     fn prepare(
@@ -135,27 +147,29 @@ impl<X: Transport> Hops<'_, X> {
 
     async fn receive<T: Timer>(
         &self,
-        mut received: Received<X::Response>,
-        limit: &mut Limit,
-    ) -> Attempted<Received<X::Response>> {
-        let Context { config, policy, safety, .. } = *self.context;
+        received: &mut Received<X::Response>,
+        limit: &Limit,
+    ) -> (Outcome, Option<BoxError>) {
+        let Context { config, options, safety, .. } = *self.context;
         let status = received.response.status();
         let effect = Effect::of_status(status.as_u16(), safety);
         let (mut outcome, mut error) = (Outcome::SUCCESS, None);
         let mut whole = Ok(());
         if effect == Effect::Applied {
-            whole = self.buffer::<T>(&mut received, effect, limit).await;
+            whole = self.buffer::<T>(received, effect, limit).await;
         } else {
-            drain::<T, _>(&mut received, limit).await;
+            drain::<T, _>(received, limit).await;
             let answer = Answer::new(status.as_u16(), received.response.headers());
-            outcome = policy.classify(safety, &answer.at(config.wall()).body(&received.body));
+            outcome = options
+                .policy_or(config)
+                .classify(safety, &answer.at(config.wall()).body(&received.body));
         }
         if let (Some(rule), Ok(())) = (&config.response_rule, &whole) {
             let reply =
                 Reply { status, headers: received.response.headers(), body: &received.body };
             outcome = rule(&reply).map_or(outcome, |advice| outcome.advised(advice));
             if outcome.is_success() && effect != Effect::Applied {
-                whole = self.buffer::<T>(&mut received, effect, limit).await;
+                whole = self.buffer::<T>(received, effect, limit).await;
             }
         }
         if let Err(fault) = whole {
@@ -166,7 +180,7 @@ impl<X: Transport> Hops<'_, X> {
         if let Some(inner) = report.and_then(|report| report.failure) {
             outcome = outcome.around(&inner);
         }
-        Attempted { outcome, status: Some(status), value: Some(received), error }
+        (outcome, error)
     }
 
     /// Reads a success's body, if that is part of the attempt.
@@ -174,7 +188,7 @@ impl<X: Transport> Hops<'_, X> {
         &self,
         received: &mut Received<X::Response>,
         effect: Effect,
-        limit: &mut Limit,
+        limit: &Limit,
     ) -> Result<(), Fault> {
         let (length, most) = (received.response.length(), self.context.config.max_response_size);
         let buffered = match self.reading {
@@ -205,5 +219,5 @@ impl<X: Transport> Hops<'_, X> {
 
 /// Its status has said all that matters, so a body that is slow, long or broken is no error.
 async fn drain<T: Timer, R: Incoming>(received: &mut Received<R>, limit: &Limit) {
-    let _ = received.read::<T>(DRAIN_BYTES, &mut limit.capped(T::now() + DRAIN_TIME)).await;
+    let _ = received.read::<T>(DRAIN_BYTES, &limit.capped(T::now() + DRAIN_TIME)).await;
 }

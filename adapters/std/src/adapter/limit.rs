@@ -3,7 +3,8 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use redrive::{Call, Millis, Tick};
@@ -42,15 +43,20 @@ impl std::error::Error for Cut {}
 
 /// How long an attempt may run. Async work is dropped when it passes; a transport that blocks
 /// must keep to it by itself.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Limit {
     call: Call,
     tick: Tick,
-    timeout: Millis,
     began: Instant,
-    /// Set once progress or a cap has moved the end away from `began + timeout`.
-    moved: Option<Instant>,
+    /// In milliseconds from `began`. It moves while a transport has the limit on loan.
+    end: AtomicU32,
     cancel: Option<Cancel>,
+}
+
+impl Clone for Limit {
+    fn clone(&self) -> Self {
+        Self::new(&self.call, self.tick, self.began, self.timeout(), self.cancel())
+    }
 }
 
 impl Limit {
@@ -62,13 +68,13 @@ impl Limit {
         timeout: Millis,
         cancel: Option<&Cancel>,
     ) -> Self {
-        Self { call: call.clone(), tick, timeout, began, moved: None, cancel: cancel.cloned() }
+        Self { call: call.clone(), tick, began, end: timeout.0.into(), cancel: cancel.cloned() }
     }
 
     /// When the attempt times out.
     #[inline]
     pub fn until(&self) -> Instant {
-        self.moved.unwrap_or_else(|| self.began + self.timeout())
+        self.began + Duration::from(self.timeout())
     }
 
     /// What may cancel the attempt.
@@ -89,17 +95,26 @@ impl Limit {
     }
 
     /// Counts the timeout anew from `at`, when the upload last advanced.
-    pub fn progressed(&mut self, at: Instant) {
-        let tick = self.tick.after(at.saturating_duration_since(self.began).into());
-        let timeout = Duration::from(self.call.timeout_after_progress(tick));
-        if !timeout.is_zero() {
-            self.moved = Some(self.until().max(at + timeout));
+    pub fn progressed(&self, at: Instant) {
+        let offset = self.offset(at);
+        if let Millis(timeout @ 1..) = self.call.timeout_after_progress(self.tick.after(offset)) {
+            self.end.fetch_max(offset.0.saturating_add(timeout), Relaxed);
         }
     }
 
     #[cfg(feature = "http")]
     pub(crate) fn capped(&self, until: Instant) -> Self {
-        Self { moved: Some(self.until().min(until)), ..self.clone() }
+        Self::new(
+            &self.call,
+            self.tick,
+            self.began,
+            self.timeout().min(self.offset(until)),
+            self.cancel(),
+        )
+    }
+
+    fn offset(&self, at: Instant) -> Millis {
+        at.saturating_duration_since(self.began).into()
     }
 
     #[inline]
@@ -108,8 +123,8 @@ impl Limit {
     }
 
     #[inline]
-    pub(crate) fn timeout(&self) -> Duration {
-        self.timeout.into()
+    pub(crate) fn timeout(&self) -> Millis {
+        Millis(self.end.load(Relaxed))
     }
 
     pub(crate) fn began(&self) -> Instant {
@@ -122,45 +137,60 @@ impl Limit {
 
     /// Runs `work` within the limit. `progress` says when the upload last advanced.
     #[inline]
-    pub(crate) async fn run<T: Timer, F: Future>(
-        &mut self,
-        mut work: Pin<&mut F>,
+    pub(crate) fn run<T: Timer, F: Future>(
+        &self,
+        work: Pin<&mut F>,
         progress: impl Fn() -> Option<Instant>,
-    ) -> Result<F::Output, Cut> {
-        // Work that is ready at once pays for no timer.
-        if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
-            return Ok(output);
-        }
+    ) -> impl Future<Output = Result<F::Output, Cut>> {
+        Before { work, cut: self.cut::<T>(progress) }
+    }
+
+    /// Completes when the attempt must end.
+    async fn cut<T: Timer>(&self, progress: impl Fn() -> Option<Instant>) -> Cut {
         loop {
-            if let Ok(output) = race::<T, _>(work.as_mut(), self.until(), self.cancel()).await {
-                return Ok(output);
-            }
+            wait::<T>(self.until(), self.cancel()).await;
             let now = T::now();
             // A call inside this attempt keeps its own time, and is in charge of its retries.
             if let Some(at) = nest::inner_call_is_running().then_some(now).or_else(&progress) {
                 self.progressed(at);
             }
-            self.left(now)?;
+            if let Err(cut) = self.left(now) {
+                return cut;
+            }
         }
     }
 }
 
-/// Runs `work` until it ends, `until` passes or `cancel` fires, with that order of preference.
-pub(crate) async fn race<T: Timer, F: Future>(
-    mut work: Pin<&mut F>,
-    until: Instant,
-    cancel: Option<&Cancel>,
-) -> Result<F::Output, Cut> {
-    let mut timer = pin!(T::sleep_until(until, cancel));
-    let mut cancelled = pin!(cancel.map(Cancel::cancelled));
-    poll_fn(|cx| {
-        if let Poll::Ready(output) = work.as_mut().poll(cx) {
-            Poll::Ready(Ok(output))
-        } else if cancelled.as_mut().as_pin_mut().is_some_and(|fired| fired.poll(cx).is_ready()) {
-            Poll::Ready(Err(Cut::Cancelled))
-        } else {
-            timer.as_mut().poll(cx).map(|()| Err(Cut::TimedOut))
+pin_project_lite::pin_project! {
+    /// `work`, unless `cut` comes first. Work that is ready at once pays for no timer.
+    pub(crate) struct Before<'a, F, C> {
+        pub(crate) work: Pin<&'a mut F>,
+        #[pin]
+        pub(crate) cut: C,
+    }
+}
+
+impl<F: Future, C: Future> Future for Before<'_, F, C> {
+    type Output = Result<F::Output, C::Output>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        match this.work.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => this.cut.poll(cx).map(Err),
         }
+    }
+}
+
+/// Completes when `until` passes or `cancel` fires.
+pub(crate) async fn wait<T: Timer>(until: Instant, cancel: Option<&Cancel>) {
+    // Boxed, so that a call that cannot be cancelled keeps no room for it.
+    let mut cancelled = cancel.map(|cancel| Box::pin(cancel.cancelled()));
+    let mut timer = pin!(T::sleep_until(until, cancel));
+    poll_fn(|cx| match cancelled.as_mut().map(|cancelled| cancelled.as_mut().poll(cx)) {
+        Some(Poll::Ready(())) => Poll::Ready(()),
+        _ => timer.as_mut().poll(cx),
     })
-    .await
+    .await;
 }

@@ -7,7 +7,7 @@ use http::Response;
 use redrive::Reason;
 
 use super::{Incoming, Limit, Timer};
-use crate::drive::Ended;
+use crate::ended::Ended;
 use crate::{BoxError, Error, Report};
 
 /// A response, as far as its attempt read it.
@@ -39,7 +39,7 @@ impl<R: Incoming> Received<R> {
     pub(super) async fn read<T: Timer>(
         &mut self,
         most: usize,
-        limit: &mut Limit,
+        limit: &Limit,
     ) -> Result<(), super::Cut> {
         let length = self.response.length();
         if length == Some(0) && self.body.is_empty() {
@@ -49,9 +49,8 @@ impl<R: Incoming> Received<R> {
         // A length is only a claim, so it is believed up to a point.
         let claimed = length.unwrap_or(0).min(most.min(8 << 20) as u64);
         self.body.reserve(claimed as usize);
-        let own = limit.clone();
         let result = {
-            let reading = pin!(self.response.read(&mut self.body, most, &own));
+            let reading = pin!(self.response.read(&mut self.body, most, limit));
             limit.run::<T, _>(reading, || None).await?
         };
         if result.is_err() {

@@ -12,25 +12,15 @@ use redrive::{Effect, Outcome};
 use super::{Limit, causes};
 use crate::{BoxError, Fault};
 
-/// Where a request goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target<'a> {
-    /// `http` or `https`, or empty.
-    pub scheme: &'a str,
-    /// Empty for a service in the same process.
-    pub host: &'a str,
-    /// The port, or the scheme's default.
-    pub port: u16,
-    /// Without the query.
-    pub path: &'a str,
-}
-
 /// A client's request type. `http::Request` is one.
 pub trait Outgoing {
     /// Its method.
     fn method(&self) -> &Method;
-    /// Where it goes.
-    fn target(&self) -> Target<'_>;
+    /// What tells its origin from others: its scheme, its host and its port. The port may be part
+    /// of the host instead, where that is cheaper.
+    fn origin(&self) -> (&str, &str, u16);
+    /// Its path, without the query.
+    fn path(&self) -> &str;
     /// Its whole URL.
     fn url(&self) -> String;
     /// Sends it elsewhere.
@@ -39,6 +29,8 @@ pub trait Outgoing {
     /// If the client does not accept `url`.
     fn set_url(&mut self, url: &str) -> Result<(), BoxError>;
     /// Its headers.
+    fn headers(&self) -> &HeaderMap;
+    /// Its headers, to be changed.
     fn headers_mut(&mut self) -> &mut HeaderMap;
 }
 
@@ -118,11 +110,17 @@ impl<B> Outgoing for http::Request<B> {
         self.method()
     }
 
-    fn target(&self) -> Target<'_> {
-        let uri = self.uri();
-        let scheme = uri.scheme_str().unwrap_or_default();
-        let port = uri.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
-        Target { scheme, host: uri.host().unwrap_or_default(), port, path: uri.path() }
+    fn origin(&self) -> (&str, &str, u16) {
+        let authority = self.uri().authority().map_or("", |authority| authority.as_str());
+        (self.uri().scheme_str().unwrap_or_default(), authority, 0)
+    }
+
+    fn path(&self) -> &str {
+        self.uri().path()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
     }
 
     fn url(&self) -> String {
