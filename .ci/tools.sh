@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs what the checks need beyond Rust and Python, on Debian or Ubuntu.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/redrive-ci
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# need_package PROGRAM PACKAGE
+need_package() {
+    command -v "$1" >/dev/null && return
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$2"
+}
+
+# cargo_of VERSION ARGS...: the cargo of another Rust, from conda-forge or else rustup.
+cargo_of() {
+    local version=$1 prefix=$cache/rust-$1
+    shift
+    local -x CARGO_TARGET_DIR=$PWD/target/rust-$version
+    if command -v micromamba >/dev/null; then
+        if [[ ! -e $prefix/installed ]]; then
+            rm -rf "$prefix"
+            micromamba create -q -y -p "$prefix" -c conda-forge "rust=$version" </dev/null
+            touch "$prefix/installed"
+        fi
+        PATH=$prefix/bin:$PATH RUSTC=$prefix/bin/rustc "$prefix/bin/cargo" "$@"
+    else
+        rustup run --install "$version" cargo "$@"
+    fi
+}
+
+need_bare_metal_tools() {
+    if [[ -f ../shared/firmware/env.sh ]]; then
+        command -v qemu-system-arm >/dev/null || as_root apt-get update -qq
+        # shellcheck source=/dev/null
+        . ../shared/firmware/env.sh
+    else
+        rustup target add thumbv6m-none-eabi thumbv7m-none-eabi riscv32imc-unknown-none-elf \
+            wasm32-unknown-unknown
+        need_package qemu-system-arm qemu-system-arm
+    fi
+}
+
+# Prints each published crate on a line by itself, and again with each of its features.
+published_features() {
+    cargo metadata --no-deps --format-version 1 | python3 -c '
+import json, sys
+for crate in json.load(sys.stdin)["packages"]:
+    if crate["publish"] != []:
+        for feature in ["", *crate["features"]]:
+            print(crate["name"], feature)'
+}
