@@ -11,3 +11,18 @@ pub use observed::Observed;
 pub use payload::Payload;
 pub use server::{FaultServer, Seen, closed_url};
 pub use step::Step;
+
+/// Compiles and runs the examples in the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident)*) => {$(
+            #[doc = include_str!(concat!("../../docs/", stringify!($name), ".md"))]
+            mod $name {}
+        )*};
+    }
+    pages!(adapters calls comparison delivery design migrating overload policies reqwest rules server simulation tokio ureq);
+
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+}
