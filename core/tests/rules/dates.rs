@@ -77,6 +77,7 @@ fn the_spellings_that_servers_really_send_are_read() {
     assert_eq!(parse("Tue, 5 Jan 2027 08:00:00 GMT"), parse("2027-01-05T08:00:00Z"));
     assert_eq!(parse("2027-01-15T08:00:00.2501Z"), Some(UnixTime::from_millis(1_800_000_000_251)));
     assert_eq!(parse("1969-12-31T23:59:59Z"), Some(UnixTime::from_secs(-1)));
+    assert_eq!(parse("0127-01-15T08:00:00Z"), Some(UnixTime::from_secs(-58158230400)));
     assert_eq!(parse("0000-01-01T00:00:00Z"), Some(UnixTime::from_secs(-62_167_219_200)));
 }
 
@@ -97,6 +98,9 @@ fn a_date_that_is_incomplete_or_impossible_is_refused() {
         "Fri, 15-Jan 2027 08:00:00 GMT",
         "Fri, 115 Jan 2027 08:00:00 GMT",
         "Fri Jan 1508:00:00 2027",
+        "Fri, 15 Jan 2027 8:0:0 GMT",
+        "2027-1-15T08:00:00Z",
+        "2027+01+15T08:00:00Z",
         "2027-01-15",
         "2027-01-15T08:00:00",
         "2027-01-15X08:00:00Z",

@@ -87,6 +87,11 @@ fn anything_else_is_no_hint() {
 }
 
 #[test]
+fn a_date_with_other_text_after_it_is_no_hint() {
+    assert_eq!(of(&[("retry-after", &format!("{IN_30_S} or so"))]), None);
+}
+
+#[test]
 fn a_large_number_within_a_day_of_the_clock_is_unix_time() {
     spellings(&[("1800000012", 12_000), ("1800000012.25", 12_250), ("1800086400", 86_400_000)]);
     spellings(&[("1799913600", 0), ("1799913599", u32::MAX), ("1800086401", u32::MAX)]);

@@ -41,6 +41,8 @@ fn each_message_of_a_batch_has_its_own_key() {
 
 #[test]
 fn a_generated_key_is_a_uuid_v4_of_the_entropy() {
+    let entropy = 0x0123_4567_89ab_cdef_fedc_ba98_7654_3210_u128.to_be_bytes();
+    assert_eq!(Key::from_entropy(entropy).as_str(), "01234567-89ab-4def-bedc-ba9876543210");
     assert_eq!(Key::from_entropy([0; 16]).as_str(), "00000000-0000-4000-8000-000000000000");
     assert_eq!(Ok(Key::from_entropy([0xff; 16])), Key::new("ffffffff-ffff-4fff-bfff-ffffffffffff"));
 }

@@ -44,6 +44,12 @@ fn any_other_write_is_once_unless_it_carries_a_key() {
 }
 
 #[test]
+fn headers_may_be_an_array_of_pairs_of_bytes() {
+    let plan = Policy::DEFAULT.plan("POST", "/", &[(b"idempotency-key", b"k")], None);
+    assert_eq!(plan.unwrap().safety, Safety::Keyed);
+}
+
+#[test]
 fn a_header_that_only_resembles_the_key_makes_nothing_safe() {
     for name in ["X-Idempotency-Key", "Idempotency-Keys", "Idempotency-Ke", "Idempotency\rKey"] {
         assert_eq!(inferred("POST", &[(name, "k")]), Safety::Once, "{name:?}");

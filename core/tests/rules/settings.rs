@@ -61,6 +61,9 @@ fn the_budget_and_the_shared_pause_are_separate_switches() {
     assert_eq!(json(r#"{"budget": false}"#), DEFAULT.budget(false));
     assert_eq!(json(r#"{"shared_pause": false}"#), DEFAULT.shared_pause(false));
     assert_ne!(DEFAULT.budget(false), DEFAULT.shared_pause(false));
+    assert_eq!(json(r#"{"budget": true, "shared_pause": true}"#), DEFAULT);
+    assert_eq!(DEFAULT.budget(false).budget(false).budget(true), DEFAULT);
+    assert_eq!(json(r#"{"preset": "frontmail", "budget": false}"#), Policy::FRONTMAIL);
     assert_eq!(json(r#"{"preset": "frontmail", "budget": true}"#), Policy::FRONTMAIL.budget(true));
 }
 
