@@ -22,6 +22,7 @@ use crate::{Call, Tick};
 ///     Origin::with_breaker(Breaker::DEFAULT.failures(5).cooldown(Duration::from_secs(30)));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use]
 pub struct Breaker {
     failures: u32,

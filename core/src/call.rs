@@ -199,6 +199,11 @@ impl Call {
     }
 
     #[inline]
+    pub(crate) const fn is_replayable(&self) -> bool {
+        self.flags & NOT_REPLAYABLE == 0
+    }
+
+    #[inline]
     pub(crate) fn awaits(&self, attempt: u32) -> bool {
         self.phase == Phase::InFlight && attempt == self.attempts
     }

@@ -87,7 +87,7 @@ impl Origin {
     pub fn hedge(&self, call: &Call, now: Tick) -> bool {
         call.safety == Safety::Read
             && call.phase == Phase::InFlight
-            && *call != call.clone().not_replayable()
+            && call.is_replayable()
             && !self.circuit.as_ref().is_some_and(Circuit::is_open)
             && self.pause.rest(now).is_none()
             && self.budget.hedge()
@@ -157,6 +157,14 @@ impl Origin {
             true => self.budget.prepay(),
         };
         call.note(fare, pause.is_some().into());
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Origin {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let open = self.circuit.as_ref().is_some_and(Circuit::is_open);
+        defmt::write!(f, "Origin {{ breaker_open: {=bool}, .. }}", open);
     }
 }
 

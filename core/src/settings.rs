@@ -42,6 +42,7 @@ use crate::Policy;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Settings([Option<Value>; Setting::ALL.len()]);
 
 impl Settings {

@@ -13,6 +13,7 @@ const VERSION: u8 = 1;
 
 /// Why a stored snapshot cannot be used. Treat its call's effect as unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum SnapshotError {
     /// It is not what was written.

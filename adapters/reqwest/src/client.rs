@@ -9,7 +9,7 @@ use redrive_std::adapter::Setup;
 use redrive_tokio::Driver;
 use reqwest::{ClientBuilder, RequestBuilder, Response};
 
-use crate::transport::{self, fault};
+use crate::transport::{self, In, Out, fault};
 
 /// A `reqwest::Client` that retries. Its clones share their connections and budgets.
 #[derive(Clone)]
@@ -84,9 +84,9 @@ impl<'a> IntoFuture for Sending<'a> {
         Box::pin(async move {
             let request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
-            let settings = (&self.extensions).into();
-            let send = |request| async { reqwest.execute(request).await.map_err(fault) };
-            transport::call(setup, request, settings, send).await
+            let mut settings = (&self.extensions).into();
+            let send = |request| async { reqwest.execute(request).await.map(In).map_err(fault) };
+            transport::call(setup, &mut Out(request), &mut settings, send).await
         })
     }
 }

@@ -9,7 +9,8 @@ use redrive_tokio::Driver;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, Error, Middleware, Next};
 
-use crate::{Client, transport};
+use crate::Client;
+use crate::transport::{self, In, Out};
 
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
@@ -71,7 +72,7 @@ impl Middleware for RetryMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
-        let settings = (&*extensions).into();
+        let mut settings = (&*extensions).into();
         // A hedged copy runs while the first has the extensions, so it gets these.
         let spare = self.0.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
         let lender = Mutex::new(Some(extensions));
@@ -82,9 +83,11 @@ impl Middleware for RetryMiddleware {
                 Some(extensions) => next.clone().run(request, extensions).await,
                 None => next.clone().run(request, &mut spare.clone()).await,
             };
-            result.map_err(fault)
+            result.map(In).map_err(fault)
         };
-        transport::call(&self.0, request, settings, send).await.map_err(Error::middleware)
+        transport::call(&self.0, &mut Out(request), &mut settings, send)
+            .await
+            .map_err(Error::middleware)
     }
 }
 

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
 use redrive_std::BoxError;
 use redrive_std::adapter::Upload;
 use redrive_tokio::Body;
@@ -91,23 +91,27 @@ impl Payload {
         }
     }
 
-    /// Gives one attempt's `request` its body.
-    pub(crate) async fn fill(&self, request: &mut Request) -> Result<(), BoxError> {
+    /// One attempt's body, unless the request has it.
+    pub(crate) async fn open(&self) -> Result<Option<Box<Opened>>, BoxError> {
+        let mut headers = HeaderMap::new();
         let body = match self {
-            Self::Inline => return Ok(()),
+            Self::Inline => return Ok(None),
             Self::Watched(body, upload) => body.open(upload).await?,
             Self::Rebuilt(rebuild, upload) => {
                 let mut built = rebuild.0().await?.build().map_err(reqwest::Error::without_url)?;
                 for name in [CONTENT_TYPE, CONTENT_LENGTH] {
-                    if let Some(value) = built.headers_mut().remove(&name) {
-                        request.headers_mut().insert(name, value);
-                    }
+                    headers.extend(built.headers_mut().remove(&name).map(|value| (name, value)));
                 }
                 let body = built.body_mut().take().ok_or("the rebuilt request has no body")?;
                 adopt(body).open(upload).await?
             }
         };
-        *request.body_mut() = Some(reqwest::Body::wrap(body));
-        Ok(())
+        Ok(Some(Box::new(Opened { headers, body })))
     }
+}
+
+/// One attempt's body, and the headers that describe it.
+pub(crate) struct Opened {
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Body,
 }

@@ -1,5 +1,6 @@
 //! One call's requests, in reqwest's own types.
 
+use std::mem::swap;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -14,7 +15,7 @@ use redrive_tokio::adapter::{Tokio, classify, in_memory};
 use reqwest::{Request, Response, ResponseBuilderExt};
 
 use crate::Rebuild;
-use crate::payload::Payload;
+use crate::payload::{Opened, Payload};
 
 /// What a call's extensions say.
 pub(crate) struct Settings(RequestOptions, Option<Rebuild>);
@@ -25,19 +26,15 @@ impl From<&Extensions> for Settings {
     }
 }
 
-pub(crate) fn call<F: Future<Output = Result<Response, Fault>>>(
+pub(crate) async fn call<F: Future<Output = Result<In, Fault>>>(
     setup: &Setup,
-    mut request: Request,
-    Settings(mut options, rebuild): Settings,
+    request: &mut Out,
+    Settings(options, rebuild): &mut Settings,
     send: impl Fn(Request) -> F,
-) -> impl Future<Output = Result<Response, Error>> {
-    let transport = Over { payload: Payload::take(&mut request, rebuild), send };
-    let (mut request, reading) = (Out(request), Reading::BufferedIfSmall);
-    async move {
-        let exchanged =
-            exchange::<Tokio, _>(setup, &transport, &mut request, &mut options, reading);
-        exchanged.await.into_last().map(rejoin)
-    }
+) -> Result<Response, Error> {
+    let transport = Over { payload: Payload::take(&mut request.0, rebuild.take()), send };
+    let reading = Reading::BufferedIfSmall;
+    exchange::<Tokio, _>(setup, &transport, request, options, reading).await.into_last().map(rejoin)
 }
 
 /// reqwest puts the URL, query and all, in its errors' messages, so that is taken out.
@@ -53,18 +50,25 @@ pub(crate) fn fault(error: reqwest::Error) -> Fault {
 }
 
 /// Puts what the attempt read back in front of the rest of the body.
-fn rejoin(Received { response: In(response), body, rest }: Received<In>) -> Response {
+fn rejoin(Received { response: In(mut response), body, rest }: Received<In>) -> Response {
     if body.is_empty() && !matches!(rest, Rest::Broken(_)) {
         return response;
     }
-    let url = http::Response::builder().url(response.url().clone());
-    let (mut head, unread) = http::Response::from(response).into_parts();
-    head.extensions.extend(url.body(()).unwrap_or_default().into_parts().0.extensions);
+    let mut head = http::Response::builder().status(response.status()).version(response.version());
+    if let Some(headers) = head.headers_mut() {
+        swap(headers, response.headers_mut());
+    }
+    if let Some(extensions) = head.extensions_mut() {
+        swap(extensions, response.extensions_mut());
+    }
+    let head = head.url(response.url().clone());
     let body = match rest {
         Rest::Ended => body.into(),
-        rest => reqwest::Body::wrap(ResponseBody::rejoin(body, rest, unread)),
+        rest => {
+            reqwest::Body::wrap(ResponseBody::rejoin(body, rest, reqwest::Body::from(response)))
+        }
     };
-    http::Response::from_parts(head, body).into()
+    head.body(body).expect("its parts are a response's").into()
 }
 
 struct Over<S> {
@@ -72,21 +76,30 @@ struct Over<S> {
     send: S,
 }
 
-impl<S: Fn(Request) -> F, F: Future<Output = Result<Response, Fault>>> Transport for Over<S> {
+impl<S: Fn(Request) -> F, F: Future<Output = Result<In, Fault>>> Transport for Over<S> {
     type Request = Out;
     type Response = In;
+    type Body = Option<Box<Opened>>;
 
     fn is_replayable(&self) -> bool {
         self.payload.is_replayable()
     }
 
-    async fn copy(&self, original: &Out) -> Result<Out, BoxError> {
-        let mut copy = original.0.try_clone().ok_or("the request cannot be cloned")?;
-        if !matches!(self.payload, Payload::Inline) {
+    async fn open(&self, _: &Out) -> Result<Self::Body, BoxError> {
+        match self.payload {
+            Payload::Inline => Ok(None),
             // Boxed, so that the usual call's future stays small.
-            Box::pin(self.payload.fill(&mut copy)).await?;
+            _ => Box::pin(self.payload.open()).await,
         }
-        Ok(Out(copy))
+    }
+
+    fn copy(&self, original: &Out, opened: Self::Body) -> Out {
+        let mut copy = original.0.try_clone().expect("a stream was taken out of it");
+        if let Some(opened) = opened {
+            copy.headers_mut().extend(opened.headers);
+            *copy.body_mut() = Some(reqwest::Body::wrap(opened.body));
+        }
+        Out(copy)
     }
 
     fn bytes(&self, original: &Out) -> Option<Bytes> {
@@ -100,8 +113,7 @@ impl<S: Fn(Request) -> F, F: Future<Output = Result<Response, Fault>>> Transport
     }
 
     fn send(&self, Out(request): Out, _: &Limit) -> impl Future<Output = Result<In, Fault>> {
-        let sending = (self.send)(request);
-        async { sending.await.map(In) }
+        (self.send)(request)
     }
 
     fn progress(&self) -> Option<Instant> {
@@ -109,7 +121,7 @@ impl<S: Fn(Request) -> F, F: Future<Output = Result<Response, Fault>>> Transport
     }
 }
 
-struct Out(Request);
+pub(crate) struct Out(pub(crate) Request);
 
 impl Outgoing for Out {
     fn method(&self) -> &Method {
@@ -143,7 +155,7 @@ impl Outgoing for Out {
     }
 }
 
-struct In(Response);
+pub(crate) struct In(pub(crate) Response);
 
 impl Incoming for In {
     fn status(&self) -> StatusCode {

@@ -1,6 +1,5 @@
 //! The one loop that drives a call, for blocking and async adapters alike.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -49,10 +48,13 @@ pub(crate) async fn drive<T, V, A>(
                     let may_copy = || origin.hedge(&call, config.read_clock(T::now()).1);
                     let mut both =
                         Box::pin(hedge::run::<T, _, _>(attempt, limit(), delay, may_copy));
-                    poll_fn(|cx| nested.enter(|| both.as_mut().poll(cx))).await
+                    nested.watch(both.as_mut()).await
                 } else {
-                    let mut one = pin!(nested.enter(|| attempt(limit())));
-                    poll_fn(|cx| nested.enter(|| one.as_mut().poll(cx))).await
+                    // A blocking function does all its work in this call.
+                    let entered = nested.enter();
+                    let one = pin!(attempt(limit()));
+                    drop(entered);
+                    nested.watch(one).await
                 };
                 if !last.outcome.is_success() {
                     if let Some(inner) = &nested.gave_up {

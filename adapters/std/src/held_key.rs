@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use redrive::Key;
 
-const INLINE: usize = 46;
+/// The length of a UUID.
+const INLINE: usize = 36;
 
-/// A valid key. A [`Key`] is 256 bytes, and a call moves its key many times, so here one of the
-/// usual length takes 48.
+/// A valid key. A [`Key`] is 256 bytes, and a call moves its key many times, so here one of up to
+/// the usual length takes 48.
 #[derive(Clone, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum HeldKey {
-    Short(u8, [u8; INLINE]),
+    Short([u8; INLINE], u32),
     Long(Arc<[u8]>),
 }
 
@@ -19,18 +21,21 @@ impl HeldKey {
     /// `valid` must have passed the core's check.
     #[inline]
     pub(crate) fn new(valid: &[u8]) -> Self {
+        if let Ok(uuid) = valid.try_into() {
+            return Self::Short(uuid, INLINE as u32);
+        }
         let mut bytes = [0; INLINE];
         match bytes.get_mut(..valid.len()) {
             Some(start) => start.copy_from_slice(valid),
             None => return Self::Long(valid.into()),
         }
-        Self::Short(valid.len() as u8, bytes)
+        Self::Short(bytes, valid.len() as u32)
     }
 
     #[inline]
     pub(crate) fn as_bytes(&self) -> &[u8] {
         match self {
-            Self::Short(len, bytes) => &bytes[..usize::from(*len)],
+            Self::Short(bytes, len) => &bytes[..*len as usize],
             Self::Long(bytes) => bytes,
         }
     }

@@ -2,6 +2,8 @@
 //! multiply. The innermost call is in charge, because it knows the most about the request.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
 
 use redrive::{Failure, Reason};
 
@@ -12,38 +14,54 @@ pub(crate) struct Nested {
     pub(crate) gave_up: Option<Failure>,
 }
 
+// Those of the attempt that this thread is polling. They are apart because the first changes with
+// every call, and the second hardly ever.
 thread_local! {
-    /// That of the attempt that this thread is polling.
-    static CURRENT: Cell<Nested> = const { Cell::new(Nested { running: 0, gave_up: None }) };
+    static RUNNING: Cell<u32> = const { Cell::new(0) };
+    static GAVE_UP: Cell<Option<Failure>> = const { Cell::new(None) };
+}
+
+/// While this lives, the thread is running a part of the attempt.
+pub(crate) struct Entered<'a>(&'a mut Nested);
+
+impl Drop for Entered<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.swap_with_thread();
+    }
 }
 
 impl Nested {
-    /// Runs a part of the attempt.
     #[inline]
-    pub(crate) fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        struct Restore<'a>(&'a mut Nested, Nested);
-        impl Drop for Restore<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                *self.0 = CURRENT.replace(self.1);
-            }
+    pub(crate) fn enter(&mut self) -> Entered<'_> {
+        self.swap_with_thread();
+        Entered(self)
+    }
+
+    /// Polls the attempt.
+    #[inline]
+    pub(crate) fn watch<F: Future>(
+        &mut self,
+        mut attempt: Pin<&mut F>,
+    ) -> impl Future<Output = F::Output> {
+        poll_fn(move |cx| {
+            let _entered = self.enter();
+            attempt.as_mut().poll(cx)
+        })
+    }
+
+    #[inline]
+    fn swap_with_thread(&mut self) {
+        self.running = RUNNING.replace(self.running);
+        if self.gave_up.is_some() || GAVE_UP.get().is_some() {
+            self.gave_up = GAVE_UP.replace(self.gave_up);
         }
-        let outer = CURRENT.replace(*self);
-        let _restore = Restore(self, outer);
-        work()
     }
 }
 
 /// Whether a call is under way inside the attempt that is being polled.
 pub(crate) fn inner_call_is_running() -> bool {
-    CURRENT.get().running > 0
-}
-
-#[inline]
-fn update(change: impl FnOnce(&mut Nested)) {
-    let mut nested = CURRENT.get();
-    change(&mut nested);
-    CURRENT.set(nested);
+    RUNNING.get() > 0
 }
 
 /// Shows a call to the attempt around it, if there is one.
@@ -53,24 +71,23 @@ impl Running {
     #[inline]
     pub(crate) fn start() -> Self {
         // Outside any attempt a task can move between threads, so the count means nothing there.
-        update(|nested| nested.running = nested.running.wrapping_add(1));
+        RUNNING.set(RUNNING.get().wrapping_add(1));
         Self(())
     }
 
+    /// Of several failures, the one that says the most against another try is kept.
     pub(crate) fn gave_up(&self, failure: Failure) {
         let weight = |failure: &Failure| {
             let ordinary = [Reason::NotRetryable, Reason::AttemptsExhausted];
             (failure.attempts() > 1 || !ordinary.contains(&failure.reason()), failure.effect())
         };
-        update(|nested| {
-            nested.gave_up = nested.gave_up.into_iter().chain([failure]).max_by_key(weight)
-        });
+        GAVE_UP.set(GAVE_UP.get().into_iter().chain([failure]).max_by_key(weight));
     }
 }
 
 impl Drop for Running {
     #[inline]
     fn drop(&mut self) {
-        update(|nested| nested.running = nested.running.saturating_sub(1));
+        RUNNING.set(RUNNING.get().saturating_sub(1));
     }
 }

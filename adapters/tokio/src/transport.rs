@@ -1,7 +1,6 @@
 //! HTTP calls over any function or service from `http::Request` to `http::Response`.
 
 use std::any::Any;
-use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -77,22 +76,29 @@ impl<S, B> Over<S, B> {
 impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
     type Request = Request<B>;
     type Response = Arrived<S::Body>;
+    type Body = Option<Box<Body>>;
 
     fn is_replayable(&self) -> bool {
         self.replayable
     }
 
-    async fn copy(&self, original: &Request<B>) -> Result<Request<B>, BoxError> {
-        let mut copy = original.clone();
-        let body: &mut (dyn Any + 'static) = copy.body_mut();
-        if let Some(body) = body.downcast_mut::<Body>() {
-            if let Some(upload) = &self.upload {
-                *body = body.open(upload).await?;
+    async fn open(&self, original: &Request<B>) -> Result<Self::Body, BoxError> {
+        match (as_ours(original.body()), &self.upload) {
+            (Some(body), Some(upload)) => Ok(Some(Box::new(Box::pin(body.open(upload)).await?))),
+            (None, _) if original.body().size_hint().exact() != self.length => {
+                Err("the request body shares its bytes with its clones: use `Body`".into())
             }
-        } else if copy.body().size_hint().exact() != self.length {
-            return Err("a clone of the request body has another length: use `Body`".into());
+            _ => Ok(None),
         }
-        Ok(copy)
+    }
+
+    fn copy(&self, original: &Request<B>, opened: Self::Body) -> Request<B> {
+        let mut copy = original.clone();
+        let body: &mut dyn Any = copy.body_mut();
+        if let (Some(opened), Some(body)) = (opened, body.downcast_mut()) {
+            *body = *opened;
+        }
+        copy
     }
 
     fn bytes(&self, original: &Request<B>) -> Option<Bytes> {
@@ -102,10 +108,10 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
         }
     }
 
-    async fn ready(&self) -> Result<(), Fault> {
+    fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<Result<(), Fault>> {
         // tower's contract: a service whose `poll_ready` failed must not be used again.
         let broken = |error: S::Error| Fault::new(Outcome::permanent(Effect::NotApplied), error);
-        poll_fn(|cx| self.sender().poll_ready(cx).map_err(broken)).await
+        self.sender().poll_ready(cx).map_err(broken)
     }
 
     fn send(

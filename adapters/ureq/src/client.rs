@@ -12,6 +12,7 @@ use ureq::Agent;
 use ureq::config::Config;
 
 use crate::Body;
+use crate::body::Opened;
 use crate::connect::{WatchedConnector, WatchedResolver};
 use crate::transport::{Arrived, OverUreq};
 
@@ -87,7 +88,7 @@ impl Client {
         let (head, body) = request.into_parts();
         let transport = OverUreq::new(&self.agent, body);
         let mut options = (&head.extensions).into();
-        let mut request = Request::from_parts(head, None);
+        let mut request = Request::from_parts(head, Opened::None);
         Blocking::run(exchange::<Blocking, _>(
             &self.setup,
             &transport,

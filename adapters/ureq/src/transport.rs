@@ -39,21 +39,26 @@ impl<'a> OverUreq<'a> {
 
 impl Transport for OverUreq<'_> {
     /// The original has no body: this transport keeps that.
-    type Request = Request<Option<Opened>>;
+    type Request = Request<Opened>;
     type Response = Arrived;
+    type Body = Opened;
 
     fn is_replayable(&self) -> bool {
         self.body.is_replayable()
     }
 
-    async fn copy(&self, original: &Self::Request) -> Result<Self::Request, BoxError> {
-        let mut copy = Request::new(Some(self.body.open(&self.upload)?));
+    async fn open(&self, _: &Self::Request) -> Result<Opened, BoxError> {
+        Ok(self.body.open(&self.upload)?)
+    }
+
+    fn copy(&self, original: &Self::Request, body: Opened) -> Self::Request {
+        let mut copy = Request::new(body);
         *copy.method_mut() = original.method().clone();
         *copy.uri_mut() = original.uri().clone();
         *copy.version_mut() = original.version();
         *copy.headers_mut() = original.headers().clone();
         *copy.extensions_mut() = original.extensions().clone();
-        Ok(copy)
+        copy
     }
 
     fn bytes(&self, _: &Self::Request) -> Option<Bytes> {
@@ -63,16 +68,16 @@ impl Transport for OverUreq<'_> {
     async fn send(&self, request: Self::Request, limit: &Limit) -> Result<Arrived, Fault> {
         let (mut head, body) = request.into_parts();
         let is_long = match &body {
-            Some(Opened::Bytes(bytes)) => bytes.len() >= Upload::LONG,
-            Some(Opened::Stream(_)) => true,
-            Some(Opened::None) | None => false,
+            Opened::Bytes(bytes) => bytes.len() >= Upload::LONG,
+            Opened::Stream(_) => true,
+            Opened::None => false,
         };
         let (result, seen) = Watch::new(limit, is_long).over(|| match body {
             // With an empty body ureq would put `Content-Length: 0` on a GET.
-            Some(Opened::Bytes(bytes)) if !bytes.is_empty() || !head.method.is_safe() => {
+            Opened::Bytes(bytes) if !bytes.is_empty() || !head.method.is_safe() => {
                 self.run(head, &bytes[..])
             }
-            Some(Opened::Stream(stream)) => {
+            Opened::Stream(stream) => {
                 if let Some(length) = stream.length {
                     head.headers.remove(TRANSFER_ENCODING);
                     head.headers.insert(CONTENT_LENGTH, length.into());

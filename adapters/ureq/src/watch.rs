@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use redrive_std::Cancel;
 use redrive_std::adapter::{Cut, Limit};
@@ -107,6 +107,8 @@ pub(crate) fn within<T>(
     if let Some(left) = left()?
         && left < *timeout.after
     {
+        // Rounded up, it is the same from one quick step to the next, which saves a system call.
+        let left = Duration::from_millis(left.as_nanos().div_ceil(10_000_000) as u64 * 10);
         (timeout.after, timeout.reason) = (left.into(), Timeout::Global);
     }
     let result = step(timeout);

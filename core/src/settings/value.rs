@@ -11,6 +11,7 @@ use crate::scan::Scan;
 use crate::{Jitter, Millis, Policy, hint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(super) enum Value {
     Preset(&'static Policy),
     Count(u32),

@@ -1,5 +1,6 @@
 //! One HTTP attempt: its request, its redirects and its response.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -89,17 +90,24 @@ impl<X: Transport> Hops<'_, X> {
                 if limit.needs_refresh() { Freshness::Refreshed } else { Freshness::Current };
             *token = Some(tokens.fetch(fresh, &self.account).await.map_err(Fault::rejected)?);
         }
-        let mut request = self.transport.copy(self.original).await.map_err(Fault::rejected)?;
-        self.transport.ready().await?;
-        if let Some(token) = token {
-            request.headers_mut().insert(AUTHORIZATION, token.clone());
-        }
-        self.prepare(&mut request, redirect, limit.attempt()).map_err(|error| match redirect {
-            None => Fault::rejected(error),
-            Some(_) => Fault::permanent(error),
-        })?;
-        *sent = true;
-        let response = self.transport.send(request, limit).await?;
+        let body = self.transport.open(self.original).await.map_err(Fault::rejected)?;
+        poll_fn(|cx| self.transport.poll_ready(cx)).await?;
+        // In a block of its own, so that the future keeps no room for the request.
+        let sending = {
+            let mut request = self.transport.copy(self.original, body);
+            if let Some(token) = token {
+                request.headers_mut().insert(AUTHORIZATION, token.clone());
+            }
+            self.prepare(&mut request, redirect, limit.attempt()).map_err(
+                |error| match redirect {
+                    None => Fault::rejected(error),
+                    Some(_) => Fault::permanent(error),
+                },
+            )?;
+            *sent = true;
+            self.transport.send(request, limit)
+        };
+        let response = sending.await?;
         *into = Some(Received { response, body: Vec::new(), rest: Rest::Unread });
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io;
+use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -61,22 +62,24 @@ pub trait Transport {
     type Request: Outgoing;
     /// The client's response type.
     type Response: Incoming;
+    /// What is opened anew for each attempt's body.
+    type Body;
 
     /// Whether the body can be sent more than once.
     fn is_replayable(&self) -> bool;
 
-    /// A copy of `original` for one attempt, with its whole body. An error rejects the call.
-    fn copy(
-        &self,
-        original: &Self::Request,
-    ) -> impl Future<Output = Result<Self::Request, BoxError>>;
+    /// Opens one attempt's body. An error rejects the call.
+    fn open(&self, original: &Self::Request) -> impl Future<Output = Result<Self::Body, BoxError>>;
+
+    /// A copy of `original` for one attempt, with that body.
+    fn copy(&self, original: &Self::Request, body: Self::Body) -> Self::Request;
 
     /// The body of `original`, if it is in memory. It is asked for only if a hook wants it.
     fn bytes(&self, original: &Self::Request) -> Option<Bytes>;
 
-    /// Waits until a request can be sent. [`Transport::send`] follows within the same poll.
-    fn ready(&self) -> impl Future<Output = Result<(), Fault>> {
-        async { Ok(()) }
+    /// Whether a request can be sent. If so, [`Transport::send`] follows within the same poll.
+    fn poll_ready(&self, _cx: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        Poll::Ready(Ok(()))
     }
 
     /// Sends a request and waits for the head of its response.
