@@ -33,6 +33,9 @@ pub(super) fn replay(answer: Stored) -> Response<Body> {
     let mut response = Response::new(Body::whole(answer.body, answer.trailers));
     *response.status_mut() = answer.status;
     *response.headers_mut() = answer.headers;
+    // A client that lost an answer would take the handler's own 409 for "still running".
+    let settled = response.status() == StatusCode::CONFLICT;
+    let response = if settled { with(response, SHOULD_RETRY, "false") } else { response };
     with(response, REPLAYED, "true")
 }
 

@@ -42,14 +42,16 @@ async fn a_429_or_a_marked_response_frees_the_key() {
 
 #[tokio::test(start_paused = true)]
 async fn an_unmarked_failure_is_replayed_and_only_a_doubtful_one_can_be_resolved() {
-    for (status, doubtful) in [(500, true), (503, true), (408, true), (499, true), (400, false)] {
+    for (status, doubtful) in
+        [(500, true), (503, true), (408, true), (499, true), (400, false), (409, false)]
+    {
         let shop =
             Shop::new().serving(move |_| async move { StatusCode::from_u16(status).unwrap() });
         shop.pay("k").await;
         let copy = shop.pay("k").await;
         assert_eq!((copy.status, shop.runs()), (status, 1));
         assert_eq!(copy.header("idempotent-replayed"), Some("true"));
-        assert_eq!(copy.header("x-should-retry"), doubtful.then_some("false"));
+        assert_eq!(copy.header("x-should-retry"), (doubtful || status == 409).then_some("false"));
         let resolved =
             shop.ledger.resolve(slot("k"), ticket(&shop, "k").await, Verdict::NotApplied);
         assert_eq!(resolved.await.unwrap(), doubtful);
