@@ -12,7 +12,8 @@ use redrive_std::adapter::Upload;
 
 /// A request body that knows whether it can be sent again.
 ///
-/// Bytes, strings, vectors and `()` convert into it, and are resent without a copy.
+/// Bytes, strings, vectors and `()` convert into it, and are resent without a copy. Borrowed ones
+/// are copied once.
 pub struct Body(Source);
 
 enum Source {
@@ -132,7 +133,13 @@ macro_rules! from_bytes {
         }
     )*};
 }
-from_bytes!(Bytes, Vec<u8>, String, &'static str, &'static [u8]);
+from_bytes!(Bytes, Vec<u8>, String);
+
+impl<B: AsRef<[u8]> + ?Sized> From<&B> for Body {
+    fn from(bytes: &B) -> Self {
+        Bytes::copy_from_slice(bytes.as_ref()).into()
+    }
+}
 
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -102,6 +102,6 @@ impl Connector for WatchedConnector {
             })
         });
         let socket = socket.handle().take();
-        Ok(connected?.map(|inner| Watched { inner, socket }))
+        Ok(connected?.map(|inner| Watched { inner, socket, hung_up: false }))
     }
 }

@@ -4,6 +4,7 @@
 //! cancel one call. So each connection is wrapped, and asks the attempt that its thread is making.
 
 use std::cell::RefCell;
+use std::io::ErrorKind;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Wake, Waker};
@@ -130,6 +131,8 @@ pub(crate) fn connecting<T>(connect: impl FnOnce() -> T) -> T {
 pub(crate) struct Watched {
     pub(crate) inner: Box<dyn Transport>,
     pub(crate) socket: Option<Weak<dyn ShutdownHandle>>,
+    /// The server closed the connection during an upload.
+    pub(crate) hung_up: bool,
 }
 
 impl Watched {
@@ -156,10 +159,21 @@ impl Transport for Watched {
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        self.block(timeout, |inner, timeout| {
+        if self.hung_up {
+            return within(timeout, |_| Ok(()));
+        }
+        let result = self.block(timeout, |inner, timeout| {
             with(|watch| watch.seen.sent = true);
             inner.transmit_output(amount, timeout)
-        })?;
+        });
+        // A server that refuses an upload may answer and hang up. ureq reads only once it has
+        // written everything, so the rest is dropped, and the answer or the error comes then.
+        self.hung_up = matches!(&result, Err(Error::Io(error))
+            if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset));
+        if self.hung_up {
+            return Ok(());
+        }
+        result?;
         with(|watch| {
             if watch.is_long_upload {
                 watch.limit.progressed(*watch.seen.progress.insert(Instant::now()));
@@ -173,7 +187,7 @@ impl Transport for Watched {
     }
 
     fn is_open(&mut self) -> bool {
-        self.inner.is_open()
+        !self.hung_up && self.inner.is_open()
     }
 
     fn is_tls(&self) -> bool {
