@@ -270,7 +270,7 @@ impl Call {
         }
         self.hint = outcome.hint.measured();
         let unsafe_to_repeat = self.safety == Safety::Once && self.effect != Effect::NotApplied;
-        let replayable = self.flags & NOT_REPLAYABLE == 0;
+        let replayable = self.is_replayable();
         match outcome.verdict {
             Verdict::Retry => {}
             Verdict::Success => return Phase::Done,

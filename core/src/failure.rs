@@ -110,7 +110,11 @@ impl fmt::Display for Message {
         f.write_str(match reason {
             Reason::Cancelled => ": the call was cancelled",
             Reason::Rejected => ": the request was blocked locally",
-            Reason::KeyConflict => ": the key belongs to a different request, so use a new one",
+            Reason::KeyConflict if effect == Effect::NotApplied => {
+                ": the key belongs to a different request, so use a new one"
+            }
+            // That request may be this call's own earlier attempt, and a new key would repeat it.
+            Reason::KeyConflict => ": the server knows the key from a request that differs",
             Reason::NotRetryable => ": another try would fail the same way",
             Reason::UnsafeToRepeat => ": the request is not safe to repeat",
             Reason::AttemptsExhausted => ": no retry is left",

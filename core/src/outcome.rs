@@ -139,6 +139,16 @@ impl Outcome {
         outcome
     }
 
+    /// Says that the attempt made a write which the call's key does not cover, so that another
+    /// could repeat it.
+    #[must_use]
+    pub fn unrepeatable(mut self) -> Self {
+        if self.verdict == Verdict::Retry {
+            self.verdict = Verdict::Stop(Reason::UnsafeToRepeat);
+        }
+        self.at_least(Effect::Unknown)
+    }
+
     /// Whether the attempt failed in a way that may pass.
     #[inline]
     pub fn is_transient(&self) -> bool {

@@ -4,36 +4,42 @@ use std::fmt;
 use std::pin::Pin;
 
 use http::Extensions;
-use redrive_std::Error;
 use redrive_std::adapter::Setup;
+use redrive_std::{Cancel, Deadline, Error, Key, Options, Policy, Reading, Safety, Save, Snapshot};
 use redrive_tokio::Driver;
 use reqwest::{ClientBuilder, RequestBuilder, Response};
 
-use crate::transport::{self, In, Out, fault};
+use crate::Rebuild;
+use crate::settled::{self, DefaultCredentials};
+use crate::transport::{self, Config, In, Out, fault};
 
 /// A `reqwest::Client` that retries. Its clones share their connections and budgets.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) reqwest: reqwest::Client,
-    pub(crate) setup: Setup,
+    pub(crate) config: Config,
 }
 
 impl Client {
     /// Builds the client with reqwest's own redirects and retries off, so that redrive can prove
-    /// that a write was never applied. `driver` may be just a [`Policy`](crate::Policy).
+    /// that a write was never applied. `driver` may be just a [`Policy`].
     ///
-    /// redrive follows a read's redirects, and returns a write's. Give `builder` a
+    /// redrive follows a read's redirects, as many as `builder` allows and none under a custom
+    /// policy. It returns a write's. Give `builder` a
     /// `connect_timeout` below the attempt timeout, so that a silent host counts as never sent.
     ///
     /// # Errors
     /// If reqwest cannot build it.
     pub fn new(builder: ClientBuilder, driver: impl Into<Driver>) -> reqwest::Result<Self> {
+        let allowed = settled::redirects(&builder);
         let builder = builder.redirect(reqwest::redirect::Policy::none());
         let reqwest = builder.retry(reqwest::retry::never()).build()?;
         let driver = driver.into();
-        let mut setup = Setup::from(driver.clone());
-        setup.redirects = setup.redirects.or(Setup::from(driver.direct()).redirects);
-        Ok(Self { reqwest, setup })
+        let usual = Setup::from(driver.clone().direct()).redirects;
+        let mut client = Self::wrap(reqwest, driver);
+        let redirects = &mut client.config.setup.redirects;
+        *redirects = allowed.or(*redirects).or(usual);
+        Ok(client)
     }
 
     /// Retries over a client that is already built.
@@ -41,7 +47,8 @@ impl Client {
     /// It may follow redirects, so a failure may be a later hop's: the effect of every failed write
     /// is unknown, and one with no key is never retried.
     pub fn wrap(client: reqwest::Client, driver: impl Into<Driver>) -> Self {
-        Self { reqwest: client, setup: driver.into().into() }
+        let credentials = DefaultCredentials::of(&client);
+        Self { reqwest: client, config: Config { setup: driver.into().into(), credentials } }
     }
 
     /// The client underneath, for building requests. What it sends itself is not retried.
@@ -67,26 +74,42 @@ pub struct Sending<'a> {
 }
 
 impl Sending<'_> {
-    /// Adds a setting of this call: one of those that [`Options`](crate::Options) lists, or a
-    /// [`Rebuild`](crate::Rebuild).
-    pub fn with(mut self, setting: impl Clone + Send + Sync + 'static) -> Self {
+    /// Adds a setting of this call.
+    pub fn with(mut self, setting: impl Setting) -> Self {
         self.extensions.insert(setting);
         self
     }
 }
+
+/// A setting of one call.
+#[diagnostic::on_unimplemented(
+    note = "a `Result`, such as that of `Key::new`, needs its `?` first"
+)]
+pub trait Setting: Clone + Send + Sync + 'static {}
+
+impl Setting for Safety {}
+impl Setting for Key {}
+impl Setting for Policy {}
+impl Setting for Deadline {}
+impl Setting for Cancel {}
+impl Setting for Reading {}
+impl Setting for Save {}
+impl Setting for Snapshot {}
+impl Setting for Options {}
+impl Setting for Rebuild {}
 
 impl<'a> IntoFuture for Sending<'a> {
     type Output = Result<Response, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Client { reqwest, setup } = self.client;
+        let Client { reqwest, config } = self.client;
         Box::pin(async move {
             let request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
             let mut settings = (&self.extensions).into();
             let send = |request| async { reqwest.execute(request).await.map(In).map_err(fault) };
-            transport::call(setup, &mut Out(request), &mut settings, send).await
+            transport::call(config, &mut Out(request), &mut settings, send).await
         })
     }
 }
@@ -94,7 +117,7 @@ impl<'a> IntoFuture for Sending<'a> {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // reqwest's own form lists the default headers.
-        f.debug_struct("Client").field("retry", &self.setup.retry).finish_non_exhaustive()
+        f.debug_struct("Client").field("retry", &self.config.setup.retry).finish_non_exhaustive()
     }
 }
 

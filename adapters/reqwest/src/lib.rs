@@ -21,13 +21,15 @@
 //! dependency on reqwest turns on.
 #![forbid(unsafe_code)]
 
+mod boundary;
 mod client;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod payload;
+mod settled;
 mod transport;
 
-pub use client::{Client, Sending};
+pub use client::{Client, Sending, Setting};
 #[cfg(feature = "middleware")]
 pub use middleware::RetryMiddleware;
 pub use payload::Rebuild;

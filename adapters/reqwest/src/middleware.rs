@@ -3,14 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 
 use http::Extensions;
-use redrive_std::adapter::Setup;
 use redrive_std::{Fault, Outcome};
 use redrive_tokio::Driver;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, Error, Middleware, Next};
 
 use crate::Client;
-use crate::transport::{self, In, Out};
+use crate::settled::DefaultCredentials;
+use crate::transport::{self, Config, In, Out};
 
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
@@ -28,12 +28,12 @@ use crate::transport::{self, In, Out};
 /// # }
 /// ```
 #[derive(Clone, Debug)]
-pub struct RetryMiddleware(Setup);
+pub struct RetryMiddleware(Config);
 
 impl RetryMiddleware {
     /// Retries by `driver`, which may be just a [`Policy`](crate::Policy).
     pub fn new(driver: impl Into<Driver>) -> Self {
-        Self(driver.into().into())
+        Self(Config { setup: driver.into().into(), credentials: DefaultCredentials::UNKNOWN })
     }
 }
 
@@ -46,7 +46,7 @@ impl Default for RetryMiddleware {
 impl Client {
     /// This client as a reqwest-middleware stack, with the retries outermost.
     pub fn into_middleware(self) -> ClientBuilder {
-        ClientBuilder::new(self.reqwest).with(RetryMiddleware(self.setup))
+        ClientBuilder::new(self.reqwest).with(RetryMiddleware(self.config))
     }
 }
 
@@ -74,7 +74,7 @@ impl Middleware for RetryMiddleware {
     ) -> Result<Response, Error> {
         let mut settings = (&*extensions).into();
         // A hedged copy runs while the first has the extensions, so it gets these.
-        let spare = self.0.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
+        let spare = self.0.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
         let lender = Mutex::new(Some(extensions));
         let send = |request| async {
             let extensions = lender.lock().unwrap_or_else(PoisonError::into_inner).take();

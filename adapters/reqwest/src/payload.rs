@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
 use redrive_std::BoxError;
 use redrive_std::adapter::Upload;
 use redrive_tokio::Body;
 use redrive_tokio::adapter::in_memory;
 use reqwest::{Request, RequestBuilder};
+
+use crate::boundary;
 
 type Building = Pin<Box<dyn Future<Output = Result<RequestBuilder, BoxError>> + Send>>;
 
@@ -18,6 +20,7 @@ type Building = Pin<Box<dyn Future<Output = Result<RequestBuilder, BoxError>> + 
 ///
 /// reqwest can give a form its length and boundary only through a `RequestBuilder`, so that is what
 /// the closure returns. Its body, `Content-Type` and `Content-Length` are used, and nothing else.
+/// A form keeps the boundary of its first attempt, so that a keyed retry has the same bytes.
 /// If it fails, or declares another length than before, the call ends as rejected.
 ///
 /// ```no_run
@@ -58,7 +61,8 @@ pub(crate) enum Payload {
     /// The request: there is none, or it is short and in memory.
     Inline,
     Watched(Box<Body>, Arc<Upload>),
-    Rebuilt(Rebuild, Arc<Upload>),
+    /// With the first attempt's `Content-Type`.
+    Rebuilt(Box<(Rebuild, OnceLock<HeaderValue>)>, Arc<Upload>),
 }
 
 fn adopt(body: reqwest::Body) -> Body {
@@ -74,7 +78,9 @@ impl Payload {
         let needs_watching =
             |body: &mut reqwest::Body| body.as_bytes().is_none_or(|b| b.len() >= Upload::LONG);
         match (request.body_mut().take_if(needs_watching), rebuild) {
-            (_, Some(rebuild)) => Self::Rebuilt(rebuild, Arc::default()),
+            (_, Some(rebuild)) => {
+                Self::Rebuilt(Box::new((rebuild, OnceLock::new())), Arc::default())
+            }
             (Some(body), None) => Self::Watched(Box::new(adopt(body)), Arc::default()),
             (None, None) => Self::Inline,
         }
@@ -97,12 +103,16 @@ impl Payload {
         let body = match self {
             Self::Inline => return Ok(None),
             Self::Watched(body, upload) => body.open(upload).await?,
-            Self::Rebuilt(rebuild, upload) => {
+            Self::Rebuilt(rebuilt, upload) => {
+                let (rebuild, first_type) = &**rebuilt;
                 let mut built = rebuild.0().await?.build().map_err(reqwest::Error::without_url)?;
                 for name in [CONTENT_TYPE, CONTENT_LENGTH] {
                     headers.extend(built.headers_mut().remove(&name).map(|value| (name, value)));
                 }
-                let body = built.body_mut().take().ok_or("the rebuilt request has no body")?;
+                let mut body = built.body_mut().take().ok_or("the rebuilt request has no body")?;
+                if let Some(content_type) = headers.get_mut(CONTENT_TYPE) {
+                    body = boundary::keep(first_type, content_type, body);
+                }
                 adopt(body).open(upload).await?
             }
         };

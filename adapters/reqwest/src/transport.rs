@@ -16,6 +16,14 @@ use reqwest::{Request, Response, ResponseBuilderExt};
 
 use crate::Rebuild;
 use crate::payload::{Opened, Payload};
+use crate::settled::DefaultCredentials;
+
+/// What a client or a middleware holds for all its calls.
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) setup: Setup,
+    pub(crate) credentials: DefaultCredentials,
+}
 
 /// What a call's extensions say.
 pub(crate) struct Settings(RequestOptions, Option<Rebuild>);
@@ -27,12 +35,16 @@ impl From<&Extensions> for Settings {
 }
 
 pub(crate) async fn call<F: Future<Output = Result<In, Fault>>>(
-    setup: &Setup,
+    Config { setup, credentials }: &Config,
     request: &mut Out,
     Settings(options, rebuild): &mut Settings,
     send: impl Fn(Request) -> F,
 ) -> Result<Response, Error> {
-    let transport = Over { payload: Payload::take(&mut request.0, rebuild.take()), send };
+    let transport = Over {
+        payload: Payload::take(&mut request.0, rebuild.take()),
+        credentials: *credentials,
+        send,
+    };
     let reading = Reading::BufferedIfSmall;
     exchange::<Tokio, _>(setup, &transport, request, options, reading).await.into_last().map(rejoin)
 }
@@ -73,6 +85,7 @@ fn rejoin(Received { response: In(mut response), body, rest }: Received<In>) -> 
 
 struct Over<S> {
     payload: Payload,
+    credentials: DefaultCredentials,
     send: S,
 }
 
@@ -100,6 +113,10 @@ impl<S: Fn(Request) -> F, F: Future<Output = Result<In, Fault>>> Transport for O
             *copy.body_mut() = Some(reqwest::Body::wrap(opened.body));
         }
         Out(copy)
+    }
+
+    fn withhold_credentials(&self, request: &mut Out) {
+        self.credentials.blank(request.0.headers_mut());
     }
 
     fn bytes(&self, original: &Out) -> Option<Bytes> {

@@ -6,7 +6,7 @@ use redrive::{Call, Policy, Safety, Snapshot, Tick};
 
 use crate::ended::Attempted;
 use crate::held_key::HeldKey;
-use crate::options::Rare;
+use crate::options::{KeyOrigin, Rare};
 use crate::origins::Name;
 use crate::retry::Config;
 use crate::{BoxError, Cancel, Options, Retrying, trace};
@@ -16,6 +16,8 @@ pub(crate) struct Context<'a> {
     pub(crate) options: &'a Options,
     pub(crate) origin: Name<'a>,
     pub(crate) safety: Safety,
+    /// A keyed function, which is safe only if its writes go out under the call's key.
+    pub(crate) leaves_key_to_function: bool,
     pub(crate) replayable: bool,
     pub(crate) refreshable: bool,
     pub(crate) hedge_after: Option<Duration>,
@@ -28,9 +30,18 @@ impl Options {
         self.rare.as_ref().and_then(|rare| rare.policy.as_ref()).unwrap_or(&config.policy)
     }
 
-    /// Takes on the safety and the key of a call that is resumed.
     #[inline]
-    pub(crate) fn adopt_snapshot(&mut self) -> Result<(), BoxError> {
+    pub(crate) fn generate_key(&mut self, config: &Config) -> Result<&HeldKey, BoxError> {
+        self.key_origin = KeyOrigin::Generated;
+        Ok(self.key.insert(config.new_key()?))
+    }
+
+    /// Refuses an invalid key, and takes on the safety and the key of a call that is resumed.
+    #[inline]
+    pub(crate) fn settle(&mut self) -> Result<(), BoxError> {
+        if let KeyOrigin::Invalid(error) = self.key_origin {
+            return Err(error.into());
+        }
         match self.rare.as_ref().and_then(|rare| rare.resume.as_ref()) {
             Some(snapshot) => {
                 self.safety = Some(snapshot.safety());
@@ -66,6 +77,12 @@ impl Context<'_> {
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancel().is_some_and(Cancel::is_cancelled)
+    }
+
+    /// Whether making this call a second time would be a second write.
+    #[inline]
+    pub(crate) fn writes_afresh(&self) -> bool {
+        self.safety == Safety::Once || self.options.key_origin == KeyOrigin::Generated
     }
 
     #[inline]

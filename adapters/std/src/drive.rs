@@ -41,6 +41,9 @@ pub(crate) async fn drive<T, V, A>(
                 // A response whose body was not read to its end still holds a connection.
                 ended.value = None;
                 nested = Nested::default();
+                if context.writes_afresh() {
+                    running.wrote_afresh();
+                }
                 let limit = || Limit::new(&call, tick, now, timeout, context.cancel());
                 let mut last = if let Err(error) = context.save(&call, tick) {
                     Attempted::failed(Fault::rejected(error), config)
@@ -56,9 +59,15 @@ pub(crate) async fn drive<T, V, A>(
                     drop(entered);
                     nested.watch(one).await
                 };
+                if nested.wrote_afresh {
+                    running.wrote_afresh();
+                }
                 if !last.outcome.is_success() {
                     if let Some(inner) = &nested.gave_up {
                         last.outcome = last.outcome.around(inner);
+                    }
+                    if nested.wrote_afresh && context.leaves_key_to_function {
+                        last.outcome = last.outcome.unrepeatable();
                     }
                     if context.is_cancelled() {
                         last.outcome = Outcome::cancelled(last.outcome.effect());

@@ -9,6 +9,7 @@ use redrive::{Effect, Failure, Key, Reason};
 
 use crate::Report;
 use crate::ended::{Ended, rejection};
+use crate::redact::Redacted;
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -16,7 +17,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// A call that gave up: why, what it may have done, and what its last attempt met.
 ///
 /// Its `source` is the last attempt's error, which can be downcast. Neither its message nor its
-/// `Debug` form holds the response's headers or body.
+/// `Debug` form holds the response's headers or body, or a URL's query or password.
 pub struct Error(Box<Inner>);
 
 struct Inner {
@@ -99,7 +100,13 @@ impl From<&Error> for Failure {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.report.fmt(f)?;
-        self.status().map_or(Ok(()), |status| write!(f, " (last response: {status})"))
+        match self.status() {
+            Some(status) if status.is_redirection() && status != StatusCode::NOT_MODIFIED => {
+                write!(f, " (last response: {status}, a redirect that is not followed)")
+            }
+            Some(status) => write!(f, " (last response: {status})"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -112,7 +119,7 @@ impl fmt::Debug for Error {
             .field("status", &self.status())
             .field("hint", &self.hint())
             .field("key", &self.key())
-            .field("source", &self.0.source)
+            .field("source", &Redacted(format!("{:?}", self.0.source)))
             .finish()
     }
 }

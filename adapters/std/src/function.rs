@@ -86,6 +86,7 @@ where
                     options,
                     origin,
                     safety,
+                    leaves_key_to_function: safety == Safety::Keyed,
                     replayable,
                     refreshable,
                     hedge_after,
@@ -110,10 +111,10 @@ where
 
 #[inline]
 fn plan(config: &Config, options: &mut Options) -> Result<Safety, BoxError> {
-    options.adopt_snapshot()?;
+    options.settle()?;
     let safety = options.safety.unwrap_or(Safety::Once);
     if safety == Safety::Keyed && options.key.is_none() {
-        options.key = Some(config.new_key()?);
+        options.generate_key(config)?;
     }
     Ok(safety)
 }

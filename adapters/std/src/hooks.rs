@@ -7,6 +7,8 @@ use std::time::Duration;
 use http::{HeaderMap, Method, StatusCode, Uri};
 use redrive::Effect;
 
+use crate::redact::Redacted;
+
 /// A request that is about to leave, after any wait. See [`Retry::before_attempt`].
 ///
 /// [`Retry::before_attempt`]: crate::Retry::before_attempt
@@ -42,7 +44,6 @@ pub struct Reply<'a> {
 /// It displays as one line, such as `attempt 1 got 503 Service Unavailable; retrying in 200 ms`.
 ///
 /// [`Retry::on_retry`]: crate::Retry::on_retry
-#[derive(Debug)]
 #[non_exhaustive]
 pub struct Retrying<'a> {
     /// The failed attempt's number, from 1.
@@ -62,7 +63,7 @@ pub struct Retrying<'a> {
 impl fmt::Display for Retrying<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "attempt {} ", self.attempt)?;
-        match (self.status, self.error) {
+        match (self.status, self.error.map(|error| Redacted(error.to_string()))) {
             (Some(status), None) => write!(f, "got {status}")?,
             (Some(status), Some(error)) => write!(f, "got {status} ({error})")?,
             (None, Some(error)) => write!(f, "failed ({error})")?,
@@ -72,6 +73,12 @@ impl fmt::Display for Retrying<'_> {
             write!(f, ", which asks for {}", redrive::Millis::from(hint))?;
         }
         write!(f, "; retrying in {}", redrive::Millis::from(self.wait))
+    }
+}
+
+impl fmt::Debug for Retrying<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Retrying({self})")
     }
 }
 

@@ -28,6 +28,7 @@ mod hooks;
 mod nest;
 mod options;
 mod origins;
+mod redact;
 mod report;
 mod retry;
 mod trace;
@@ -43,6 +44,7 @@ pub mod vocabulary {
         Safety, Snapshot, Unlisted,
     };
 
+    pub use crate::adapter::Cut;
     #[cfg(feature = "http")]
     pub use crate::adapter::token::{Freshness, Token};
     pub use crate::cancel::Cancel;

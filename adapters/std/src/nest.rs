@@ -11,13 +11,16 @@ use redrive::{Failure, Reason};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Nested {
     running: u32,
+    /// One of them sent a write with no key, or with a key of its own making.
+    pub(crate) wrote_afresh: bool,
     pub(crate) gave_up: Option<Failure>,
 }
 
-// Those of the attempt that this thread is polling. They are apart because the first changes with
-// every call, and the second hardly ever.
+// Those of the attempt that this thread is polling. They are apart because the failure, which
+// is the costliest to move, hardly ever changes.
 thread_local! {
     static RUNNING: Cell<u32> = const { Cell::new(0) };
+    static WROTE_AFRESH: Cell<bool> = const { Cell::new(false) };
     static GAVE_UP: Cell<Option<Failure>> = const { Cell::new(None) };
 }
 
@@ -53,6 +56,7 @@ impl Nested {
     #[inline]
     fn swap_with_thread(&mut self) {
         self.running = RUNNING.replace(self.running);
+        self.wrote_afresh = WROTE_AFRESH.replace(self.wrote_afresh);
         if self.gave_up.is_some() || GAVE_UP.get().is_some() {
             self.gave_up = GAVE_UP.replace(self.gave_up);
         }
@@ -73,6 +77,11 @@ impl Running {
         // Outside any attempt a task can move between threads, so the count means nothing there.
         RUNNING.set(RUNNING.get().wrapping_add(1));
         Self(())
+    }
+
+    #[inline]
+    pub(crate) fn wrote_afresh(&self) {
+        WROTE_AFRESH.set(true);
     }
 
     /// Of several failures, the one that says the most against another try is kept.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redrive::{Key, Policy, Safety, Snapshot};
+use redrive::{Key, KeyError, Policy, Safety, Snapshot};
 
 use crate::held_key::HeldKey;
 use crate::{BoxError, Cancel};
@@ -12,14 +12,24 @@ use crate::{BoxError, Cancel};
 /// The settings of one call to a plain function. A [`Safety`] converts into it.
 ///
 /// An HTTP request carries the same values as extensions: [`Safety`], [`Key`], [`Policy`],
-/// [`Deadline`], [`Cancel`], [`Save`] and [`Snapshot`], and also [`Reading`].
+/// [`Deadline`], [`Cancel`], [`Save`] and [`Snapshot`], and also [`Reading`]. It can carry one
+/// of these too, which the single values then override.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
     pub(crate) safety: Option<Safety>,
     pub(crate) key: Option<HeldKey>,
+    pub(crate) key_origin: KeyOrigin,
     /// Boxed, so that the usual call does not move their bytes around.
     pub(crate) rare: Option<Box<Rare>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyOrigin {
+    Caller,
+    Generated,
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only an extension can be one"))]
+    Invalid(KeyError),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,7 +86,7 @@ impl Options {
     /// A call of this safety. A [`Safety::Keyed`] one gets a generated key unless it is given one.
     #[inline]
     pub fn new(safety: Safety) -> Self {
-        Self { safety: Some(safety), key: None, rare: None }
+        Self { safety: Some(safety), key: None, key_origin: KeyOrigin::Caller, rare: None }
     }
 
     /// The caller's own key.

@@ -202,6 +202,12 @@ impl From<Bytes> for Body {
     }
 }
 
+impl From<()> for Body {
+    fn from((): ()) -> Self {
+        Self::default()
+    }
+}
+
 macro_rules! from_bytes {
     ($($type:ty),*) => {$(
         impl From<$type> for Body {

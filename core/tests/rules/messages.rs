@@ -92,3 +92,11 @@ fn reasons_and_effects_have_one_name_in_logs_and_json() {
         assert_eq!(serde_json::from_value::<Effect>(name.into()).unwrap().as_str(), name);
     }
 }
+
+#[test]
+fn a_conflict_after_a_lost_answer_does_not_advise_a_new_key() {
+    let script =
+        Script::new().lost().status(409).body(r#"{"error":{"code":"idempotency_conflict"}}"#);
+    let text = message(script, STEADY, Safety::Keyed);
+    assert!(text.contains("a request that differs") && !text.contains("new one"), "{text}");
+}

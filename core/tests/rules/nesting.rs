@@ -84,3 +84,21 @@ fn an_outer_attempt_that_succeeded_was_cancelled_or_was_blocked_stays_so() {
         assert_eq!(outcome.around(&exhausted), outcome);
     }
 }
+
+#[test]
+fn an_attempt_that_wrote_outside_its_key_is_not_repeated() {
+    let run = |outcome: Outcome| {
+        let run = Script::new()
+            .outcome(outcome.unrepeatable())
+            .run(&redrive::Policy::DEFAULT, Safety::Keyed);
+        (run.attempts(), run.effect(), run.reason())
+    };
+    assert_eq!(
+        run(Outcome::transient(Effect::NotApplied)),
+        (1, Effect::Unknown, Some(Reason::UnsafeToRepeat))
+    );
+    assert_eq!(
+        run(Outcome::permanent(Effect::Unknown)),
+        (1, Effect::Unknown, Some(Reason::NotRetryable))
+    );
+}

@@ -170,6 +170,7 @@ async fn a_multipart_form_is_rebuilt_with_its_boundary_and_length() -> anyhow::R
             seen.header("content-type").and_then(|text| text.split_once("boundary=")).unwrap().1;
         assert!(body.contains("zoë") && body.ends_with(&format!("--{boundary}--\r\n")));
         assert!(seen.header("content-length").is_some());
+        assert_eq!(seen.body, server.seen()[0].body);
     }
     Ok(())
 }
@@ -190,5 +191,21 @@ fn ureq_opens_a_file_anew_for_each_attempt() -> anyhow::Result<()> {
     let longer = redrive_ureq::Body::stream(&b"report"[..], Some(3));
     assert!(client.send(Request::put(server.url("/")).body(longer)?).is_err());
     assert_eq!(bodies(&server), ["report", "report"]);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ureq_hears_a_server_that_answers_an_upload_early_and_hangs_up() -> anyhow::Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let request = Request::put(format!("http://{}/", listener.local_addr()?));
+    std::thread::spawn(move || -> std::io::Result<()> {
+        let mut stream = listener.accept()?.0;
+        stream.read_exact(&mut [0; 1000])?;
+        stream.write_all(b"HTTP/1.1 429 \r\nretry-after: 3600\r\ncontent-length: 0\r\n\r\n")
+    });
+    let call =
+        redrive_tests::Adapter::Ureq.with(QUICK).call(request.body(vec![0; 40 << 20])?).await;
+    assert_eq!((call.report.attempts(), call.report.reason()), (1, Some(Reason::HintTooLong)));
     Ok(())
 }

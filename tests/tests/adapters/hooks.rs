@@ -205,3 +205,19 @@ async fn an_error_holds_no_credential_query_or_body() {
     })
     .await;
 }
+
+#[test]
+fn a_url_in_a_function_s_own_error_is_shown_without_its_secrets() {
+    let (sender, lines) = std::sync::mpsc::channel();
+    let retry = Retry::new(QUICK.retries(1))
+        .on_retry(move |event| sender.send(format!("{event} {event:?}")).unwrap());
+    let fail =
+        |_| Err::<(), _>("no answer from https://ann:hunter2@example.com/a@b?k=hunter2 in time");
+    let error = retry.run(Safety::Read, fail).unwrap_err();
+    for text in [lines.recv().unwrap(), format!("{error:?}")] {
+        assert!(
+            text.contains("https://example.com/a@b?… in time") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+}

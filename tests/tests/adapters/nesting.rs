@@ -98,3 +98,27 @@ fn a_blocking_function_around_ureq_does_not_multiply() {
     let error = Retry::new(THREE).run(Safety::Read, fetch).unwrap_err();
     assert_eq!((server.requests(), error.reason()), (3, Reason::AttemptsExhausted));
 }
+
+#[tokio::test]
+async fn a_keyed_function_is_repeated_only_if_its_writes_carry_its_key() -> anyhow::Result<()> {
+    redrive_tests::crypto();
+    let client = &redrive_reqwest::Client::new(reqwest::Client::builder().no_proxy(), THREE)?;
+    for (inner, passes_key, requests) in
+        [(Safety::Keyed, false, 1), (Safety::Once, false, 1), (Safety::Keyed, true, 2)]
+    {
+        let answer = Step::status(200).body("made").chunked();
+        let server = &FaultServer::start([answer.clone().truncated(), answer]);
+        let write = |attempt: redrive_std::Attempt| async move {
+            let mut call = client.send(client.reqwest().post(server.url("/"))).with(inner);
+            if passes_key {
+                call = call.with(redrive::Key::new(attempt.key().unwrap())?);
+            }
+            anyhow::Ok(call.await?.text().await?)
+        };
+        let result = Driver::new(THREE).run(Safety::Keyed, write).await;
+        let failure = result.err().map(|error| (error.reason(), error.effect()));
+        assert_eq!(failure, (!passes_key).then_some((Reason::UnsafeToRepeat, Unknown)));
+        assert_eq!(server.requests(), requests);
+    }
+    Ok(())
+}

@@ -113,3 +113,32 @@ async fn a_reqwest_response_keeps_its_url_once_it_is_buffered() -> anyhow::Resul
     assert_eq!((response.content_length(), response.text().await?.as_str()), (Some(4), "here"));
     Ok(())
 }
+
+#[tokio::test]
+async fn what_was_settled_on_a_reqwest_builder_still_holds() -> anyhow::Result<()> {
+    use reqwest::redirect::Policy;
+
+    redrive_tests::crypto();
+    let fetch = async |builder: reqwest::ClientBuilder, server: &FaultServer| {
+        let client = redrive_reqwest::Client::new(builder.no_proxy(), QUICK)?;
+        anyhow::Ok(client.send(client.reqwest().get(server.url("/"))).await?.status())
+    };
+    let other = FaultServer::start([Step::status(200)]);
+    let server = FaultServer::start([to(302, other.url("/"))]);
+    let secrets = [http::header::AUTHORIZATION, http::header::COOKIE];
+    let defaults = secrets.clone().map(|name| (name, http::HeaderValue::from_static("secret")));
+    fetch(reqwest::Client::builder().default_headers(defaults.into_iter().collect()), &server)
+        .await?;
+    for name in secrets {
+        assert_eq!(server.seen()[0].headers[&name], "secret");
+        assert_eq!(other.seen()[0].headers[&name], "");
+    }
+    for (policy, requests) in
+        [(Policy::none(), 1), (Policy::custom(|hop| hop.stop()), 1), (Policy::limited(2), 3)]
+    {
+        let looping = FaultServer::start([to(302, "/")]);
+        assert_eq!(fetch(reqwest::Client::builder().redirect(policy), &looping).await?, 302);
+        assert_eq!(looping.requests(), requests);
+    }
+    Ok(())
+}

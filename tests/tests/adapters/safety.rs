@@ -200,3 +200,16 @@ async fn hyper_s_own_words_for_an_unusable_url_are_understood() {
         assert_eq!((error.attempts(), error.effect()), (1, NotApplied));
     }
 }
+
+#[tokio::test]
+async fn options_and_a_key_whose_result_was_not_unwrapped_are_not_dropped() -> anyhow::Result<()> {
+    let (server, client) =
+        (FaultServer::start([Step::lose()]), redrive_tests::Adapter::Tower.with(QUICK));
+    let put = || Request::put(server.url("/")).extension(redrive_std::Options::new(Safety::Once));
+    let call = client.call(put().extension(Key::new("invoice:42")).body("")?).await;
+    assert_eq!(call.summary(), (1, Unknown, Some(Reason::UnsafeToRepeat)));
+    assert_eq!(server.seen()[0].key(), Some("invoice:42"));
+    let call = client.call(put().extension(Key::new("")).body("")?).await;
+    assert!(call.says("key is empty") && server.requests() == 1);
+    Ok(())
+}

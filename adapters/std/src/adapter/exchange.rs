@@ -36,6 +36,7 @@ pub async fn exchange<T: Timer, X: Transport>(
                 options,
                 origin: Name { number: port.into(), place, kind },
                 safety,
+                leaves_key_to_function: false,
                 replayable: transport.is_replayable(),
                 refreshable: setup.tokens.is_some(),
                 hedge_after: setup.hedge_after,
@@ -64,7 +65,7 @@ fn plan(
     request: &mut impl Outgoing,
     options: &mut Options,
 ) -> Result<Safety, BoxError> {
-    options.adopt_snapshot()?;
+    options.settle()?;
     if let Some(key) = &options.key {
         let header = HeaderValue::from_bytes(key.as_bytes())?;
         if *request.headers_mut().entry(KEY).or_insert(header) != key.as_bytes() {
@@ -74,7 +75,7 @@ fn plan(
     let (method, policy) = (request.method().as_str(), options.policy_or(config));
     let plan = policy.plan(method, request.path(), request.headers(), options.safety)?;
     if plan.needs_key {
-        let key = options.key.insert(config.new_key()?);
+        let key = options.generate_key(config)?;
         request.headers_mut().insert(KEY, HeaderValue::from_bytes(key.as_bytes())?);
     } else if options.key.is_none() {
         // Quicker than hashing the name, for as many headers as requests have.

@@ -121,6 +121,9 @@ impl<X: Transport> Hops<'_, X> {
         let hooks = &self.context.config.before_attempt;
         if let Some(redirect) = redirect {
             redirect.apply(request)?;
+            if redirect.foreign {
+                self.transport.withhold_credentials(request);
+            }
         }
         if hooks.is_empty() {
             return Ok(());

@@ -74,6 +74,10 @@ pub trait Transport {
     /// A copy of `original` for one attempt, with that body.
     fn copy(&self, original: &Self::Request, body: Self::Body) -> Self::Request;
 
+    /// Keeps the client from adding credentials of its own to a request that a redirect has sent to
+    /// another origin.
+    fn withhold_credentials(&self, _request: &mut Self::Request) {}
+
     /// The body of `original`, if it is in memory. It is asked for only if a hook wants it.
     fn bytes(&self, original: &Self::Request) -> Option<Bytes>;
 
