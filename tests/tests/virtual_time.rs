@@ -81,7 +81,7 @@ async fn hedging_cuts_the_tail_tenfold_for_few_more_requests() {
                 let mut dice = std::hash::DefaultHasher::new();
                 std::hash::Hash::hash(&sent.get(), &mut dice);
                 let dice = std::hash::Hasher::finish(&dice);
-                sleep(Duration::from_millis(if dice % 100 == 0 {
+                sleep(Duration::from_millis(if dice.is_multiple_of(100) {
                     5000
                 } else {
                     10 + dice / 100 % 20
