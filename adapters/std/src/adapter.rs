@@ -12,6 +12,8 @@ mod extensions;
 mod hop;
 pub(crate) mod limit;
 #[cfg(feature = "http")]
+mod receive;
+#[cfg(feature = "http")]
 mod received;
 #[cfg(feature = "http")]
 mod redirect;

@@ -28,6 +28,8 @@ mod errors;
 mod layer;
 #[cfg(feature = "http")]
 mod response;
+#[cfg(feature = "http")]
+mod send;
 mod timer;
 #[cfg(feature = "http")]
 mod transport;

@@ -1,4 +1,4 @@
-//! HTTP calls over any function or service from `http::Request` to `http::Response`.
+//! One call's requests, through a function or a service over `http::Request`.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,16 +8,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use redrive_std::adapter::{
-    Exchanged, Incoming, Limit, Setup, Timer, Tokens, Transport, Upload, exchange,
-};
-use redrive_std::{BoxError, Effect, Error, Fault, Freshness, Outcome, Reading, Token};
+use redrive_std::adapter::{Exchanged, Limit, Setup, Timer, Transport, Upload, exchange};
+use redrive_std::{BoxError, Effect, Fault, Outcome, Reading};
 
+use crate::Body;
 use crate::body::in_memory;
 use crate::errors::classify;
 use crate::response::Arrived;
 use crate::timer::Tokio;
-use crate::{Body, Driver, ResponseBody};
 
 /// A long body of a type that cannot show its progress is allowed the time it takes at this rate.
 const PRESUMED_BYTES_PER_MS: u64 = 32;
@@ -30,28 +28,6 @@ pub(crate) trait Sender<B> {
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>>;
     fn send(&mut self, request: Request<B>) -> Self::Future;
-}
-
-struct Function<F>(F);
-
-impl<B, R, E, Fut, F> Sender<B> for Function<F>
-where
-    R: HttpBody<Error: Into<BoxError>>,
-    E: Into<BoxError>,
-    Fut: Future<Output = Result<Response<R>, E>>,
-    F: FnMut(Request<B>) -> Fut,
-{
-    type Body = R;
-    type Error = E;
-    type Future = Fut;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), E>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn send(&mut self, request: Request<B>) -> Fut {
-        self.0(request)
-    }
 }
 
 struct Over<S, B> {
@@ -155,88 +131,4 @@ pub(crate) async fn call<S: Sender<B>, B: HttpBody + Clone + 'static>(
     let transport = Over { sender, length, replayable, upload, body: std::marker::PhantomData };
     let mut options = request.extensions().into();
     exchange::<Tokio, _>(setup, &transport, request, &mut options, reading).await
-}
-
-impl Driver {
-    /// Says that the transport sends each request once and follows no redirect, as hyper's client
-    /// does. redrive then follows up to 10 redirects of a read, and can prove that a write was
-    /// never applied, so that one with no key is retried after a refused connection or a 429.
-    ///
-    /// Without this, a failure may be a later hop's, and every failed write's effect is unknown.
-    pub fn direct(self) -> Self {
-        self.direct_with_redirects(10)
-    }
-
-    /// As [`Driver::direct`], following at most this many redirects of a read.
-    pub fn direct_with_redirects(mut self, most: u32) -> Self {
-        self.0.redirects = Some(most);
-        self
-    }
-
-    /// Sets `Authorization` from `source` before each attempt, and asks it once for a refreshed
-    /// token after a 401. If it fails, the call ends as rejected.
-    pub fn tokens<F>(mut self, source: impl Fn(Freshness) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<Token, BoxError>> + Send + 'static,
-    {
-        self.0.tokens = Some(Tokens::new(source));
-        self
-    }
-
-    /// Makes an HTTP call through `send`, and reads the whole response as part of each attempt.
-    ///
-    /// The request's extensions hold the settings of this call: see [`Options`](crate::Options).
-    /// Its body is cloned for each attempt; use [`Body`] for a file or a stream.
-    ///
-    /// ```no_run
-    /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-    /// use redrive_tokio::{Body, Driver};
-    ///
-    /// # async fn run() -> Result<(), redrive_tokio::BoxError> {
-    /// let hyper = Client::builder(TokioExecutor::new()).build_http();
-    /// let driver = Driver::default().direct();
-    /// let request = http::Request::get("http://localhost:8080/status").body(Body::default())?;
-    /// let response = driver.send(request, |request| hyper.request(request)).await?;
-    /// # Ok(())
-    /// # }
-    /// ```
-    ///
-    /// # Errors
-    /// When the call gives up, whether on an error or on a status.
-    pub async fn send<B, R, E, F>(
-        &self,
-        mut request: Request<B>,
-        send: impl FnMut(Request<B>) -> F,
-    ) -> Result<Response<Bytes>, Error>
-    where
-        B: HttpBody + Clone + 'static,
-        R: HttpBody<Error: Into<BoxError>>,
-        E: Into<BoxError>,
-        F: Future<Output = Result<Response<R>, E>>,
-    {
-        request.extensions_mut().remove::<Reading>();
-        let exchanged = call(&self.0, Function(send), &mut request, Reading::Buffered).await;
-        let received = exchanged.into_success()?;
-        Ok(Response::from_parts(received.response.into_head(), received.body.into()))
-    }
-
-    /// As [`Driver::send`], but the call ends at the head of a successful response. No timeout,
-    /// limit or retry applies to its body.
-    ///
-    /// # Errors
-    /// When the call gives up, whether on an error or on a status.
-    pub async fn stream<B, R, E, F>(
-        &self,
-        mut request: Request<B>,
-        send: impl FnMut(Request<B>) -> F,
-    ) -> Result<Response<ResponseBody<R>>, Error>
-    where
-        B: HttpBody + Clone + 'static,
-        R: HttpBody<Error: Into<BoxError>>,
-        E: Into<BoxError>,
-        F: Future<Output = Result<Response<R>, E>>,
-    {
-        let exchanged = call(&self.0, Function(send), &mut request, Reading::Streamed).await;
-        exchanged.into_success().map(Arrived::rejoin)
-    }
 }

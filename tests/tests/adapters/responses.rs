@@ -165,3 +165,18 @@ async fn a_huge_error_body_arrives_whole_or_says_that_it_was_cut() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_buffered_call_does_not_wait_for_the_end_of_a_final_error_body() {
+    each(async |adapter| {
+        let server = FaultServer::start([Step::status(400).body("slow").stalled()]);
+        let call = adapter.with(QUICK).call(get(&server).body("")?).await;
+        assert_eq!((call.status, call.report.attempts()), (Some(400), 1));
+        assert!(call.error.is_some());
+        // The server would hold the connection for a minute.
+        crate::until(|| server.connections().0 == 0).await;
+        assert!(server.seen()[0].at.elapsed() < ms(60_000));
+        Ok(())
+    })
+    .await;
+}

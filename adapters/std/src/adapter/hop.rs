@@ -1,25 +1,20 @@
-//! One HTTP attempt: its request, its redirects and its response.
+//! One HTTP attempt: its request and its redirects.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Uri};
-use redrive::{Answer, Effect, Outcome, Safety};
+use redrive::{Effect, Outcome, Safety};
 
 use super::exchange::KEY;
+use super::receive::drain;
 use super::redirect::Redirect;
 use super::{Incoming, Limit, Outgoing, Received, Rest, Setup, Timer, Transport};
 use crate::context::Context;
 use crate::ended::Attempted;
-use crate::{BoxError, Draft, Fault, Freshness, Reading, Reply};
-
-/// A failed response's body is read to keep its connection, but only this far and this long.
-const DRAIN_BYTES: usize = 1 << 20;
-const DRAIN_TIME: Duration = Duration::from_secs(1);
-const SMALL_BODY: u64 = 64 << 10;
+use crate::{BoxError, Draft, Fault, Freshness, Reading};
 
 pub(super) struct Hops<'a, X: Transport> {
     pub(super) setup: &'a Setup,
@@ -155,80 +150,4 @@ impl<X: Transport> Hops<'_, X> {
         Redirect::next(previous, self.original, response.headers())
             .filter(|next| next.count <= most)
     }
-
-    async fn receive<T: Timer>(
-        &self,
-        received: &mut Received<X::Response>,
-        limit: &Limit,
-    ) -> (Outcome, Option<BoxError>) {
-        let Context { config, options, safety, .. } = *self.context;
-        let status = received.response.status();
-        let effect = Effect::of_status(status.as_u16(), safety);
-        let (mut outcome, mut error) = (Outcome::SUCCESS, None);
-        let mut whole = Ok(());
-        if effect == Effect::Applied {
-            whole = self.buffer::<T>(received, effect, limit).await;
-        } else {
-            drain::<T, _>(received, limit).await;
-            let answer = Answer::new(status.as_u16(), received.response.headers());
-            outcome = options
-                .policy_or(config)
-                .classify(safety, &answer.at(config.wall()).body(&received.body));
-        }
-        if let (Some(rule), Ok(())) = (&config.response_rule, &whole) {
-            let reply =
-                Reply { status, headers: received.response.headers(), body: &received.body };
-            outcome = rule(&reply).map_or(outcome, |advice| outcome.advised(advice));
-            if outcome.is_success() && effect != Effect::Applied {
-                whole = self.buffer::<T>(received, effect, limit).await;
-            }
-        }
-        if let Err(fault) = whole {
-            let judged = fault.judge(config);
-            (outcome, error) = (judged.0, Some(judged.1));
-        }
-        let report = received.response.extensions_mut().get::<crate::Report>();
-        if let Some(inner) = report.and_then(|report| report.failure) {
-            outcome = outcome.around(&inner);
-        }
-        (outcome, error)
-    }
-
-    /// Reads a success's body, if that is part of the attempt.
-    async fn buffer<T: Timer>(
-        &self,
-        received: &mut Received<X::Response>,
-        effect: Effect,
-        limit: &Limit,
-    ) -> Result<(), Fault> {
-        let (length, most) = (received.response.length(), self.context.config.max_response_size);
-        let buffered = match self.reading {
-            Reading::Buffered => true,
-            Reading::Streamed => false,
-            Reading::BufferedIfSmall => length.is_some_and(|n| n <= SMALL_BODY.min(most as u64)),
-        };
-        if !buffered {
-            return Ok(());
-        }
-        let broken = |error: BoxError| Fault::new(Outcome::transient(effect), error);
-        if matches!(received.rest, Rest::Unread) && length.is_none_or(|n| n <= most as u64) {
-            received.read::<T>(most, limit).await.map_err(|cut| broken(cut.into()))?;
-        }
-        match std::mem::replace(&mut received.rest, Rest::Ended) {
-            Rest::Ended => Ok(()),
-            Rest::Broken(error) => Err(broken(error)),
-            Rest::Unread => Err(Fault::new(
-                Outcome::permanent(effect),
-                format!(
-                    "the response is larger than the limit of {most} bytes: \
-                     stream it, or raise `max_response_size`"
-                ),
-            )),
-        }
-    }
-}
-
-/// Its status has said all that matters, so a body that is slow, long or broken is no error.
-async fn drain<T: Timer, R: Incoming>(received: &mut Received<R>, limit: &Limit) {
-    let _ = received.read::<T>(DRAIN_BYTES, &limit.capped(T::now() + DRAIN_TIME)).await;
 }

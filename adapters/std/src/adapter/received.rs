@@ -10,6 +10,8 @@ use super::{Incoming, Limit, Timer};
 use crate::ended::Ended;
 use crate::{BoxError, Error, Report};
 
+pub(super) const CUT_SHORT: &str = "the response's body is too long or slow to keep whole";
+
 /// A response, as far as its attempt read it.
 pub struct Received<R> {
     /// Its head, and the part of its body that was not read.
@@ -108,9 +110,7 @@ impl<R: Incoming> Exchanged<R> {
                 let response = value.map(|Received { response, body, rest }| {
                     error = error.take().or(match rest {
                         Rest::Ended => None,
-                        Rest::Unread => {
-                            Some("the response's body is too long or slow to keep whole".into())
-                        }
+                        Rest::Unread => Some(CUT_SHORT.into()),
                         Rest::Broken(error) => Some(error),
                     });
                     Response::from_parts(response.into_head(), body.into())

@@ -1,0 +1,119 @@
+//! A driver's HTTP calls, over any function from a request to a response.
+
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body as HttpBody;
+use redrive_std::adapter::{Incoming, Tokens};
+use redrive_std::{BoxError, Error, Freshness, Reading, Token};
+
+use crate::response::Arrived;
+use crate::transport::{Sender, call};
+use crate::{Driver, ResponseBody};
+
+impl Driver {
+    /// Says that the transport sends each request once and follows no redirect, as hyper's client
+    /// does. redrive then follows up to 10 redirects of a read, and can prove that a write was
+    /// never applied, so that one with no key is retried after a refused connection or a 429.
+    ///
+    /// Without this, a failure may be a later hop's, and every failed write's effect is unknown.
+    pub fn direct(self) -> Self {
+        self.direct_with_redirects(10)
+    }
+
+    /// As [`Driver::direct`], following at most this many redirects of a read.
+    pub fn direct_with_redirects(mut self, most: u32) -> Self {
+        self.0.redirects = Some(most);
+        self
+    }
+
+    /// Sets `Authorization` from `source` before each attempt, and asks it once for a refreshed
+    /// token after a 401. If it fails, the call ends as rejected.
+    pub fn tokens<F>(mut self, source: impl Fn(Freshness) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, BoxError>> + Send + 'static,
+    {
+        self.0.tokens = Some(Tokens::new(source));
+        self
+    }
+
+    /// Makes an HTTP call through `send`, and reads the whole response as part of each attempt.
+    ///
+    /// The request's extensions hold the settings of this call: see [`Options`](crate::Options).
+    /// Its body is cloned for each attempt; use [`Body`](crate::Body) for a file or a stream.
+    ///
+    /// ```no_run
+    /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+    /// use redrive_tokio::{Body, Driver};
+    ///
+    /// # async fn run() -> Result<(), redrive_tokio::BoxError> {
+    /// let hyper = Client::builder(TokioExecutor::new()).build_http();
+    /// let driver = Driver::default().direct();
+    /// let request = http::Request::get("http://localhost:8080/status").body(Body::default())?;
+    /// let response = driver.send(request, |request| hyper.request(request)).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// When the call gives up, whether on an error or on a status.
+    pub async fn send<B, R, E, F>(
+        &self,
+        mut request: Request<B>,
+        send: impl FnMut(Request<B>) -> F,
+    ) -> Result<Response<Bytes>, Error>
+    where
+        B: HttpBody + Clone + 'static,
+        R: HttpBody<Error: Into<BoxError>>,
+        E: Into<BoxError>,
+        F: Future<Output = Result<Response<R>, E>>,
+    {
+        request.extensions_mut().remove::<Reading>();
+        let exchanged = call(&self.0, Function(send), &mut request, Reading::Buffered).await;
+        let received = exchanged.into_success()?;
+        Ok(Response::from_parts(received.response.into_head(), received.body.into()))
+    }
+
+    /// As [`Driver::send`], but the call ends at the head of a successful response. No timeout,
+    /// limit or retry applies to its body.
+    ///
+    /// # Errors
+    /// When the call gives up, whether on an error or on a status.
+    pub async fn stream<B, R, E, F>(
+        &self,
+        mut request: Request<B>,
+        send: impl FnMut(Request<B>) -> F,
+    ) -> Result<Response<ResponseBody<R>>, Error>
+    where
+        B: HttpBody + Clone + 'static,
+        R: HttpBody<Error: Into<BoxError>>,
+        E: Into<BoxError>,
+        F: Future<Output = Result<Response<R>, E>>,
+    {
+        let exchanged = call(&self.0, Function(send), &mut request, Reading::Streamed).await;
+        exchanged.into_success().map(Arrived::rejoin)
+    }
+}
+
+struct Function<F>(F);
+
+impl<B, R, E, Fut, F> Sender<B> for Function<F>
+where
+    R: HttpBody<Error: Into<BoxError>>,
+    E: Into<BoxError>,
+    Fut: Future<Output = Result<Response<R>, E>>,
+    F: FnMut(Request<B>) -> Fut,
+{
+    type Body = R;
+    type Error = E;
+    type Future = Fut;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), E>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn send(&mut self, request: Request<B>) -> Fut {
+        self.0(request)
+    }
+}
