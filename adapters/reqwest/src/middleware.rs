@@ -1,5 +1,6 @@
 //! Retries as a reqwest-middleware middleware.
 
+use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
 
 use http::Extensions;
@@ -64,30 +65,40 @@ impl Drop for Loan<'_, '_> {
     }
 }
 
-#[async_trait::async_trait]
 impl Middleware for RetryMiddleware {
-    async fn handle(
-        &self,
+    // Not through `async_trait`, whose boxing copies the whole future.
+    fn handle<'a, 'e, 'n, 'f>(
+        &'a self,
         request: Request,
-        extensions: &mut Extensions,
-        next: Next<'_>,
-    ) -> Result<Response, Error> {
-        let mut settings = (&*extensions).into();
-        // A hedged copy runs while the first has the extensions, so it gets these.
-        let spare = self.0.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
-        let lender = Mutex::new(Some(extensions));
-        let send = |request| async {
-            let extensions = lender.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let mut loan = Loan { lender: &lender, extensions };
-            let result = match loan.extensions.as_deref_mut() {
-                Some(extensions) => next.clone().run(request, extensions).await,
-                None => next.clone().run(request, &mut spare.clone()).await,
+        extensions: &'e mut Extensions,
+        next: Next<'n>,
+    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>>
+    where
+        'a: 'f,
+        'e: 'f,
+        'n: 'f,
+    {
+        let mut request = Out(request);
+        let place = Box::new_uninit();
+        let call = Box::write(place, async move {
+            let mut settings = (&*extensions).into();
+            // A hedged copy runs while the first has the extensions, so it gets these.
+            let spare = self.0.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
+            let lender = Mutex::new(Some(extensions));
+            let send = |request| async {
+                let extensions = lender.lock().unwrap_or_else(PoisonError::into_inner).take();
+                let mut loan = Loan { lender: &lender, extensions };
+                let result = match loan.extensions.as_deref_mut() {
+                    Some(extensions) => next.clone().run(request, extensions).await,
+                    None => next.clone().run(request, &mut spare.clone()).await,
+                };
+                result.map(In).map_err(fault)
             };
-            result.map(In).map_err(fault)
-        };
-        transport::call(&self.0, &mut Out(request), &mut settings, send)
-            .await
-            .map_err(Error::middleware)
+            transport::call(&self.0, &mut request, &mut settings, send)
+                .await
+                .map_err(Error::middleware)
+        });
+        Box::into_pin(call as Box<dyn Future<Output = _> + Send>)
     }
 }
 
