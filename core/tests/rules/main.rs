@@ -14,6 +14,7 @@ mod key_expiry;
 mod keys;
 mod messages;
 mod nesting;
+mod origin;
 mod properties;
 mod reasons;
 mod redirects;
