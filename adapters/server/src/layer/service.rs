@@ -26,6 +26,10 @@ pub struct Idempotency<S> {
     pub(super) layer: IdempotencyLayer,
 }
 
+/// A request extension: the slots that the layers further out have reserved for it.
+#[derive(Clone, Default)]
+struct Reserved(Vec<Slot>);
+
 impl<S, In, Out> Service<Request<In>> for Idempotency<S>
 where
     S: Service<Request<Body>, Response = Response<Out>> + Clone + Send + 'static,
@@ -78,7 +82,11 @@ impl Settings {
             }
         };
         match (self.scope)(head) {
-            Some(scope) if !scope.is_empty() => Ok(Some(Slot::request(&scope, &key))),
+            Some(scope) if !scope.is_empty() => {
+                // A second reservation would meet the first, and its 409 would be stored.
+                let outer = head.extensions.get::<Reserved>().map_or(&[][..], |outer| &outer.0);
+                Ok(Some(Slot::request(&scope, &key)).filter(|slot| !outer.contains(slot)))
+            }
             _ => {
                 let why = "a request with an Idempotency-Key needs an authenticated account";
                 Err(error(StatusCode::UNAUTHORIZED, "unauthorized", &why).into())
@@ -139,6 +147,7 @@ where
     let judge = settings.clone();
     let work = move |ticket| async move {
         head.extensions.insert(ticket);
+        head.extensions.get_or_insert_default::<Reserved>().0.push(slot);
         let response = match inner.call(Request::from_parts(head, body)).await {
             Ok(response) => response.map(Body::streamed),
             Err(error) => return (Verdict::Unknown(None), Err(error)),

@@ -122,3 +122,16 @@ async fn a_handler_that_outlives_its_lease_and_its_key_is_still_running() {
     first.await.unwrap();
     assert_eq!((&*shop.pay("k").await.body, shop.runs()), ("receipt 1", 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_inside_another_passes_on_what_that_one_has_reserved() {
+    let mut shop = Shop::new().serving(receipt);
+    let other_scope =
+        redrive_server::IdempotencyLayer::new(shop.ledger.clone(), |_| Some("everyone".into()));
+    for (key, outer) in [("a", shop.layer()), ("b", other_scope), ("c", shop.layer())] {
+        shop.router = shop.router.layer(outer);
+        let (first, copy) = (shop.pay(key).await, shop.pay(key).await);
+        assert_eq!((first.status, copy.status, &first.body), (200, 200, &copy.body));
+    }
+    assert_eq!(shop.runs(), 3);
+}
