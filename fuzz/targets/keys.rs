@@ -2,10 +2,10 @@
 #![no_main]
 
 use http::{HeaderMap, HeaderValue};
-use redrive::{Key, KeyError, Policy};
-use redrive_server::ledger::key_of;
+use redrive::{Key, Policy};
+use redrive_server::ledger::{HeaderError, key_of};
 
-fn received(value: &[u8]) -> Option<Result<Option<Key>, KeyError>> {
+fn received(value: &[u8]) -> Option<Result<Option<Key>, HeaderError>> {
     let mut headers = HeaderMap::new();
     headers.insert(Key::HEADER, HeaderValue::from_bytes(value).ok()?);
     Some(key_of(&headers))

@@ -27,7 +27,7 @@ fn answered(ticket: u8) -> Record {
     Record { claim: claim(ticket), state: State::Answered(paid()) }
 }
 
-fn key(values: &[&[u8]]) -> Result<Option<Key>, KeyError> {
+fn key(values: &[&[u8]]) -> Result<Option<Key>, HeaderError> {
     let mut headers = HeaderMap::new();
     for value in values {
         headers.append(Key::HEADER, HeaderValue::from_bytes(value).unwrap());
@@ -111,16 +111,16 @@ fn no_two_accounts_or_requests_share_a_name_by_moving_a_byte() {
 #[test]
 fn a_quoted_key_equals_the_bare_one() {
     assert_eq!(key(&[]), Ok(None));
-    assert_eq!(key(&[b"\"a b\"", b" a b\t"]), Key::new("a b").map(Some));
-    assert_eq!(key(&[br#""a\"b\\""#]), Key::new(r#"a"b\"#).map(Some));
+    assert_eq!(key(&[b"\"a b\"", b" a b\t"]), Ok(Key::new("a b").ok()));
+    assert_eq!(key(&[br#""a\"b\\""#]), Ok(Key::new(r#"a"b\"#).ok()));
     let longest = "k".repeat(255);
-    assert_eq!(key(&[format!("\"{longest}\"").as_bytes()]), Key::new(&longest).map(Some));
-    assert_eq!(key(&[format!("\"{longest}k\"").as_bytes()]), Err(KeyError::TooLong));
+    assert_eq!(key(&[format!("\"{longest}\"").as_bytes()]), Ok(Key::new(&longest).ok()));
+    assert_eq!(key(&[format!("\"{longest}k\"").as_bytes()]), Err(KeyError::TooLong.into()));
 }
 
 #[test]
 fn a_malformed_key_is_an_error() {
-    assert_eq!(key(&[b"a", b"b"]), Err(KeyError::Ambiguous));
+    assert_eq!(key(&[b"a", b"b"]), Err(KeyError::Ambiguous.into()));
     for bad in ["", "\"\"", "\"", "\"a", "\"a\"b\"", "\"a\\\"", "\"a\\n\"", "\" a\"", "é", "a\tb"]
     {
         assert!(key(&[bad.as_bytes()]).is_err(), "{bad:?}");
@@ -197,5 +197,18 @@ proptest! {
                 Change::Keep => {}
             }
         }
+    }
+}
+
+#[test]
+fn a_fault_in_the_quoting_is_named() {
+    for (value, cause) in [
+        (r#""a"#, "does not close"),
+        (r#""a\""#, "does not close"),
+        (r#""a";b=1"#, "after its closing quote"),
+        (r#""a\n""#, "backslash"),
+    ] {
+        let error = key(&[value.as_bytes()]).unwrap_err().to_string();
+        assert!(error.contains(cause), "{value}: {error}");
     }
 }

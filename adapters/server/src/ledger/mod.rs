@@ -30,7 +30,7 @@ mod rules;
 pub(crate) mod table;
 
 pub use format::FormatError;
-pub use header::key_of;
+pub use header::{HeaderError, key_of};
 pub use identity::{Claim, Fingerprint, Slot, Ticket};
 pub use record::{Record, State, Stored, Verdict};
 pub use rules::{Admission, Change, Refusal, Rules};
