@@ -108,7 +108,7 @@ fn an_authentication_or_permanent_error_moves_to_the_backup_at_once() {
 #[test]
 fn when_every_provider_is_down_the_message_is_held_and_the_first_is_tried_first_again() {
     let trip = keyed().meets([REFUSED; 4]);
-    let Status::Held { until, reason } = trip.delivery.status() else { panic!() };
+    let Status::Held { provider: None, until, reason } = trip.delivery.status() else { panic!() };
     assert!((15_000..=30_000).contains(&(until.as_millis() - trip.now)));
     assert_eq!(reason, Some(Reason::AttemptsExhausted));
     assert_eq!(trip.restarts_after(1).meets([Outcome::SUCCESS]).ended(), ("aabba", delivered("a")));
@@ -137,10 +137,8 @@ fn a_message_that_aged_while_the_process_was_down_is_not_sent() {
 #[test]
 fn a_401_after_a_lost_answer_does_not_fail_over() {
     let trip = keyed().meets([LOST, unauthorized()]);
-    assert_eq!(
-        (trip.delivery.status().as_str(), trip.delivery.effect()),
-        ("held", Effect::Unknown)
-    );
+    assert!(matches!(trip.delivery.status(), Status::Held { provider: Some("a"), .. }));
+    assert_eq!(trip.delivery.effect(), Effect::Unknown);
     let trip = trip.restarts_after(0).meets([unauthorized(), REFUSED, REFUSED, Outcome::SUCCESS]);
     assert_eq!(trip.ended(), ("aaaaaa", delivered("a")));
 }
@@ -237,11 +235,92 @@ fn a_stale_or_repeated_report_changes_nothing() {
 }
 
 #[test]
-fn with_no_providers_and_no_hold_it_still_waits() {
+fn no_setting_makes_a_hold_shorter_than_half_a_second() {
     let mut trip = keyed();
-    trip.rules = Rules { first_hold: Duration::ZERO, ..Rules::new([]) };
-    let step = trip.delivery.poll(&trip.rules, UnixTime::from_millis(START));
-    assert_eq!(step, Step::WaitUntil(UnixTime::from_millis(START + 1)));
+    trip.rules = Rules { first_hold: Duration::ZERO, longest_hold: Duration::ZERO, ..trip.rules };
+    let mut trip = trip.meets([unauthorized(); 40]);
+    assert!(trip.times.windows(3).all(|round| round[2] - round[0] >= 500));
+    trip.rules.providers.clear();
+    let step = trip.delivery.poll(&trip.rules, UnixTime::from_millis(trip.now + 1000));
+    assert!(matches!(step, Step::WaitUntil(time) if time.as_millis() >= trip.now + 1500));
+}
+
+#[test]
+fn a_provider_that_has_dropped_keys_since_the_attempt_gets_no_second_copy() {
+    let in_flight = || {
+        let mut trip = keyed();
+        trip.begin();
+        trip.restarts_after(0)
+    };
+    let held = keyed().meets([LOST, LOST]);
+    for (mut trip, route) in [(in_flight(), "a"), (keyed().meets([LOST]), "a"), (held, "aa")] {
+        trip.rules.providers[0].safety = Safety::Once;
+        assert_eq!(
+            trip.meets([Outcome::SUCCESS]).ended(),
+            (route, unknown(Reason::UnsafeToRepeat))
+        );
+    }
+    let mut trip = in_flight().restarts_after(60_000);
+    trip.rules.providers[0].policy = Policy::DEFAULT.key_lifetime(Duration::from_secs(30));
+    assert_eq!(trip.meets([Outcome::SUCCESS]).ended(), ("a", unknown(Reason::KeyExpired)));
+}
+
+#[test]
+fn an_attempt_made_while_keys_were_ignored_is_never_repeated() {
+    let mut trip = keyed().meets([REFUSED]);
+    trip.rules.providers[0].safety = Safety::Once;
+    trip.begin();
+    let trip = Trip { rules: keyed().rules, ..trip }.restarts_after(0);
+    assert_eq!(trip.meets([Outcome::SUCCESS]).ended(), ("aa", unknown(Reason::UnsafeToRepeat)));
+
+    let mut trip = Trip::new(Safety::Once);
+    trip.begin();
+    _ = trip.delivery.poll(&Rules::new([]), UnixTime::from_millis(START));
+    let trip = Trip { rules: keyed().rules, ..trip };
+    assert_eq!(trip.meets([Outcome::SUCCESS]).ended(), ("a", unknown(Reason::UnsafeToRepeat)));
+}
+
+#[test]
+fn a_message_that_every_provider_refuses_for_good_has_failed() {
+    let invalid = status(422, &[], "");
+    let trip = keyed().meets([invalid; 9]);
+    assert_eq!(
+        (trip.ended(), trip.delivery.effect()),
+        (("ab", Status::Failed), Effect::NotApplied)
+    );
+    let trip = keyed().meets([invalid, unauthorized()]).restarts_after(0);
+    assert_eq!(trip.meets([unauthorized(), invalid, invalid]).ended(), ("abbb", Status::Failed));
+    let trip = keyed().meets([LOST]).meets([invalid; 9]);
+    assert_eq!(trip.ended(), ("aa", unknown(Reason::NotRetryable)));
+}
+
+fn answer(status: u16, body: Option<&str>) -> Outcome {
+    let (provider, headers) = (Provider::new("a", Safety::Keyed), [("server", "a")]);
+    provider.classify(status, &headers, body.map(str::as_bytes), UnixTime::from_millis(START))
+}
+
+#[test]
+fn an_error_about_the_account_or_the_address_is_held() {
+    for (statuses, ending) in
+        [(&[400, 413, 422][..], "failed"), (&[307, 401, 402, 403, 404], "held")]
+    {
+        for &status in statuses {
+            let trip = keyed().meets([answer(status, Some("")); 2]);
+            assert_eq!((&*trip.route, trip.delivery.status().as_str()), ("ab", ending), "{status}");
+        }
+    }
+}
+
+#[test]
+fn an_error_whose_body_was_not_seen_to_its_end_does_not_fail_over() {
+    let conflict = r#"{"error": {"code": "idempotency_key_reuse"}}"#;
+    let padded = |length: usize| " ".repeat(length - conflict.len()) + conflict;
+    let trip = keyed().meets([answer(422, Some(&padded(Provider::MAX_ERROR_BODY))), LOST]);
+    assert_eq!(trip.ended(), ("a", unknown(Reason::KeyConflict)));
+    for body in [None, Some(&*padded(Provider::MAX_ERROR_BODY + 20))] {
+        let trip = keyed().meets([answer(422, body), answer(200, body)]);
+        assert_eq!(trip.ended(), ("aa", delivered("a")));
+    }
 }
 
 /// In flight at `b`, in its second round, after `a` asked for an hour and `b` lost an answer.

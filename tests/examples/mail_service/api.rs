@@ -10,14 +10,14 @@ use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use redrive::Key;
+use redrive::{Key, Reason};
 use redrive_server::delivery::Status;
 use redrive_server::ledger::{Fingerprint, Refusal, key_of};
 use redrive_server::{IdempotencyLayer, NotApplied};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::intake::{Intake, Message};
 
@@ -88,8 +88,12 @@ async fn send(
 ) -> Answer {
     let mut draft: Draft = parse(body)?;
     // The request's key is the message's too, so a batch that repeats it sends nothing.
-    let key = draft.idempotency_key.take().or(key_of(&headers).map_err(invalid)?);
-    let key = key.unwrap_or_else(redrive_std::generate_key);
+    let key = match (key_of(&headers).map_err(invalid)?, draft.idempotency_key.take()) {
+        (Some(header), Some(field)) if header != field => {
+            return Err(invalid("the Idempotency-Key header and idempotency_key differ"));
+        }
+        (header, field) => header.or(field).unwrap_or_else(redrive_std::generate_key),
+    };
     let id = intake.accept(&account, draft.check(key).map_err(invalid)?).await?;
     Ok((StatusCode::ACCEPTED, Json(json!({"message_id": id}))))
 }
@@ -105,7 +109,7 @@ async fn send_batch(
     }
     // All are checked before any is stored, because a 400 says that nothing was applied.
     let check = |(index, mut draft): (usize, Draft)| {
-        let key = draft.idempotency_key.take().ok_or("idempotency_key is missing");
+        let key = draft.idempotency_key.take().ok_or_else(|| "idempotency_key is missing".into());
         key.and_then(|key| draft.check(key))
             .map_err(|why| invalid(format!("messages[{index}]: {why}")))
     };
@@ -138,7 +142,8 @@ async fn status(
     let (provider, reason) = match delivery.status() {
         Status::Sending { provider } | Status::Delivered { provider } => (Some(provider), None),
         Status::Unknown { provider, reason } => (Some(provider), Some(reason)),
-        Status::Held { reason, .. } => (None, reason),
+        Status::Held { provider, reason, .. } => (provider, reason),
+        Status::Failed => (None, Some(Reason::NotRetryable)),
         Status::Queued | Status::Expired => (None, None),
     };
     let report = json!({
@@ -153,12 +158,15 @@ async fn status(
 }
 
 impl Draft {
-    fn check(self, key: Key) -> Result<Message, &'static str> {
+    fn check(self, key: Key) -> Result<Message, String> {
         if self.template_id.trim().is_empty() {
-            return Err("template_id is empty");
+            return Err("template_id is empty".into());
         }
-        serde_json::from_str::<Map<_, _>>(self.template_params.get())
-            .map_err(|_| "template_params must be a JSON object")?;
+        match serde_json::from_str(self.template_params.get()) {
+            Ok(Value::Object(_)) => {}
+            Ok(_) => return Err("template_params must be a JSON object".into()),
+            Err(why) => return Err(format!("in template_params: {why}")),
+        }
         let content = serde_json::to_string(&self).expect("strings are valid JSON");
         Ok(Message { key, fingerprint: Fingerprint::of(&[&without_spacing(&content)]), content })
     }

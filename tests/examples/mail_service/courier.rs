@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use redrive::{Answer, Effect, Key, Outcome, UnixTime};
+use redrive::{Effect, Key, Outcome, UnixTime};
 use redrive_server::delivery::{Delivery, Provider, Rules, Step};
-use reqwest::{Client, Url};
+use reqwest::{Client, Response, Url};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
@@ -13,7 +13,6 @@ use super::Result;
 use super::outbox::Outbox;
 
 const MAX_IN_FLIGHT: usize = 32;
-const MAX_ERROR_BODY: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(super) struct Courier(Arc<Shared>);
@@ -97,19 +96,20 @@ impl Shared {
             Err(error) if error.is_connect() => return Outcome::transient(Effect::NotApplied),
             Err(_) => return Outcome::transient(Effect::Unknown),
         };
-        let mut body = Vec::new();
-        while body.len() < MAX_ERROR_BODY {
-            match response.chunk().await {
-                Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-                // What is missing may have been a conflict code, which forbids a failover.
-                Err(_) if !response.status().is_success() => return Outcome::UNCLASSIFIED,
-                Ok(None) | Err(_) => break,
-            }
-        }
-        let Provider { policy, safety, .. } = &self.rules.providers[index];
-        let answer = Answer::new(response.status().as_u16(), response.headers());
-        policy.classify(*safety, &answer.at(Some(now())).body(&body))
+        let body = read(&mut response).await;
+        let (status, headers) = (response.status().as_u16(), response.headers());
+        self.rules.providers[index].classify(status, headers, body.as_deref().ok(), now())
     }
+}
+
+async fn read(response: &mut Response) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= Provider::MAX_ERROR_BODY
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 fn now() -> UnixTime {

@@ -2,6 +2,7 @@
 //! copy with the same key changes nothing.
 
 use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
 use std::path::Path;
 
 use axum::http::{HeaderMap, StatusCode};
@@ -12,11 +13,12 @@ use redrive_server::ledger::key_of;
 use reqwest::Url;
 use tokio::net::TcpListener;
 
+use super::data::{private_file, private_folder};
 use super::{Result, options};
 
 pub(super) async fn start(name: &str, data: &Path) -> Result<(Provider, Url)> {
     let mailbox = data.join("mailbox").join(name);
-    std::fs::create_dir_all(&mailbox)?;
+    private_folder(&mailbox)?;
     let receive = async move |headers: HeaderMap, content: String| {
         let file = match key_of(&headers) {
             Ok(Some(key)) if key.as_bytes().iter().all(u8::is_ascii_hexdigit) => {
@@ -24,7 +26,8 @@ pub(super) async fn start(name: &str, data: &Path) -> Result<(Provider, Url)> {
             }
             _ => return StatusCode::BAD_REQUEST,
         };
-        let deliver = async || tokio::task::spawn_blocking(|| std::fs::write(file, content)).await;
+        let write = move || private_file(&file)?.write_all(content.as_bytes());
+        let deliver = async || tokio::task::spawn_blocking(write).await;
         match RandomState::new().hash_one(()) % 10 {
             0 => StatusCode::UNAUTHORIZED,
             1 => StatusCode::TOO_MANY_REQUESTS,

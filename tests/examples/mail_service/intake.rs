@@ -47,8 +47,9 @@ impl Intake {
 
     /// The message's id, once it is on disk.
     pub(super) async fn accept(&self, account: &str, message: Message) -> Result<String, Refusal> {
+        let (slot, fingerprint) = (Slot::item(account, &message.key), message.fingerprint);
         let (intake, owner) = (self.clone(), account.to_owned());
-        let store = async move |ticket| match intake.store(ticket, owner, message.content).await {
+        let store = async move |ticket| match intake.store(ticket, owner, message).await {
             Ok(true) => (accepted(ticket), Ok(ticket.to_string())),
             Ok(false) => (Verdict::NotApplied, Err(Refusal::Running)),
             Err(error) => {
@@ -56,18 +57,23 @@ impl Intake {
                 (Verdict::Unknown(None), Err(Refusal::Unknown(ticket, None)))
             }
         };
-        match self.ledger.run(Slot::item(account, &message.key), message.fingerprint, store).await?
-        {
+        match self.ledger.run(slot, fingerprint, store).await? {
             Run::First(id) => id,
             Run::Replayed(id) => Ok(String::from_utf8_lossy(&id.body).into_owned()),
         }
     }
 
-    async fn store(&self, ticket: Ticket, account: String, content: String) -> super::Result<bool> {
+    async fn store(
+        &self,
+        ticket: Ticket,
+        account: String,
+        message: Message,
+    ) -> super::Result<bool> {
+        let Message { key, content, .. } = message;
         let [a, b, c, d, ..] = ticket.0;
         let seed = u32::from_le_bytes([a, b, c, d]);
         let delivery = Delivery::new(Key::derive(ticket)?, SystemTime::now().into(), seed);
-        let stored = self.outbox.insert(account, content.clone(), &delivery).await?;
+        let stored = self.outbox.insert(account, &key, content.clone(), &delivery).await?;
         if stored {
             self.courier.start(delivery, content);
         }

@@ -1,53 +1,75 @@
 //! The messages on disk, each with the state of its delivery.
 
-use std::fs::{self, File};
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
+use redrive::{Key, UnixTime};
 use redrive_server::delivery::Delivery;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::Result;
+use super::data::private_file;
+
+pub(super) const FILE: &str = "outbox.db";
 
 // A row with nothing but an id marks a ticket that may never become a message.
 const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    CREATE TABLE IF NOT EXISTS messages (
-        id TEXT PRIMARY KEY, account TEXT, content TEXT, delivery TEXT, pending INTEGER
+    BEGIN;
+    CREATE TABLE messages (
+        id TEXT PRIMARY KEY, account TEXT, key TEXT, accepted_at INTEGER,
+        content TEXT, delivery TEXT, pending INTEGER
     );
-    CREATE INDEX IF NOT EXISTS pending ON messages (pending) WHERE pending;";
+    CREATE INDEX pending ON messages (pending) WHERE pending;
+    COMMIT;";
 
 #[derive(Clone)]
 pub(super) struct Outbox {
     database: Arc<Mutex<Connection>>,
-    /// Two processes that drove one message could take it to two providers.
-    _lock: Arc<File>,
 }
 
 impl Outbox {
     pub(super) fn open(dir: &Path) -> Result<Self> {
-        let mut folder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(dir)?;
-        let lock = File::create(dir.join("lock"))?;
-        lock.try_lock().map_err(|_| "another mail_service is using this folder")?;
-        let database = Connection::open(dir.join("outbox.db"))?;
-        database.execute_batch(SCHEMA)?;
-        Ok(Self { database: Arc::new(Mutex::new(database)), _lock: Arc::new(lock) })
+        // SQLite gives the files that it adds the mode of this one.
+        private_file(&dir.join(FILE)).map_err(named)?;
+        let database = Connection::open(dir.join(FILE)).map_err(named)?;
+        database
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            .map_err(named)?;
+        Ok(Self { database: Arc::new(Mutex::new(database)) })
+    }
+
+    pub(super) async fn is_set_up(&self) -> Result<bool> {
+        self.with(|database| database.table_exists(None, "messages")).await
+    }
+
+    pub(super) async fn set_up(&self) -> Result<()> {
+        self.with(|database| database.execute_batch(SCHEMA)).await
     }
 
     /// Returns false if [`Outbox::find_or_void`] came first.
     pub(super) async fn insert(
         &self,
         account: String,
+        key: &Key,
         content: String,
         delivery: &Delivery,
     ) -> Result<bool> {
-        let row = (delivery.key().to_string(), account, content, serde_json::to_string(delivery)?);
-        let insert = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, 1)";
+        let (id, now) = (delivery.key().to_string(), UnixTime::from(SystemTime::now()).as_millis());
+        let row = (id, account, key.to_string(), now, content, serde_json::to_string(delivery)?);
+        let insert = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, 1)";
         Ok(self.with(move |database| database.execute(insert, row)).await? == 1)
+    }
+
+    /// The id, account and key of the last message that was accepted after `since`.
+    pub(super) async fn latest(&self, since: UnixTime) -> Result<Option<(String, String, String)>> {
+        let select = "SELECT id, account, key FROM messages WHERE accepted_at > ?
+                      ORDER BY rowid DESC LIMIT 1";
+        self.with(move |database| {
+            database.query_row(select, [since.as_millis()], |row| row.try_into()).optional()
+        })
+        .await
     }
 
     /// Whether the message exists. If not, it never will.
@@ -90,6 +112,12 @@ impl Outbox {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let database = self.database.clone();
-        Ok(tokio::task::spawn_blocking(move || query(&database.lock().unwrap())).await??)
+        Ok(tokio::task::spawn_blocking(move || query(&database.lock().unwrap()))
+            .await?
+            .map_err(named)?)
     }
+}
+
+fn named(error: impl Display) -> String {
+    format!("{FILE}: {error}")
 }

@@ -11,15 +11,15 @@ use tempfile::tempdir;
 use crate::process::{Service, ask, mail, play_part, until};
 use crate::provider::Providers;
 
-fn send(service: &Service, key: &str, body: &str) -> (u16, Value) {
+pub(crate) fn send(service: &Service, key: &str, body: &str) -> (u16, Value) {
     ask(&service.url, "POST /v1/send", "ada", Some(key), body).unwrap()
 }
 
-fn id(answer: &Value) -> &str {
+pub(crate) fn id(answer: &Value) -> &str {
     answer["message_id"].as_str().unwrap_or_else(|| panic!("{answer}"))
 }
 
-fn reaches(service: &Service, id: &str, status: &str) -> Value {
+pub(crate) fn reaches(service: &Service, id: &str, status: &str) -> Value {
     until(|| Some(service.message(id)).filter(|report| report["status"] == status))
 }
 
@@ -176,7 +176,7 @@ fn a_401_fails_over_unless_an_answer_was_lost_even_before_a_restart() {
     let (refused, lost) = (send(&service, "a", &mail(1)).1, send(&service, "b", &mail(2)).1);
     assert_eq!(reaches(&service, id(&refused), "delivered")["provider"], providers.keyless);
     let held = reaches(&service, id(&lost), "held");
-    assert_eq!(held["effect"], "unknown");
+    assert_eq!((&held["effect"], &held["provider"]), (&json!("unknown"), &json!(providers.keyed)));
 
     drop(service);
     let service = Service::start(dir.path(), &providers.options()).unwrap();
@@ -186,4 +186,44 @@ fn a_401_fails_over_unless_an_answer_was_lost_even_before_a_restart() {
     later.store(202, SeqCst);
     reaches(&service, id(&lost), "delivered");
     assert_eq!(providers.deliveries(2), [&*providers.keyed]);
+}
+
+#[test]
+fn a_message_has_one_key() {
+    play_part();
+    let dir = tempdir().unwrap();
+    let service = Service::start(dir.path(), &[]).unwrap();
+    let body = r#"{"template_id": "a", "template_params": {}, "idempotency_key": "B"}"#;
+    let (status, answer) = send(&service, "A", body);
+    assert_eq!((status, &answer["error"]["code"]), (400, &json!("invalid_request")));
+    assert_eq!(send(&service, "\"B\"", body).0, 202);
+    assert_eq!(count(&dir.path().join("outbox.db"), "messages"), 1);
+}
+
+#[test]
+fn a_fault_in_the_parameters_is_named() {
+    play_part();
+    let dir = tempdir().unwrap();
+    let service = Service::start(dir.path(), &[]).unwrap();
+    let deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for (params, cause) in [
+        ("[]", "must be a JSON object"),
+        (r#"{"a": 1e400}"#, "number out of range"),
+        (&deep, "recursion limit"),
+    ] {
+        let body = format!(r#"{{"template_id": "a", "template_params": {params}}}"#);
+        let (status, answer) = send(&service, "k", &body);
+        assert!(status == 400 && answer.to_string().contains(cause), "{answer}");
+    }
+}
+
+#[test]
+fn a_422_from_every_provider_is_a_failure_and_a_403_is_held() {
+    play_part();
+    let dir = tempdir().unwrap();
+    let providers = Providers::start(|number, _| number as u16);
+    let service = Service::start(dir.path(), &providers.options()).unwrap();
+    let failed = reaches(&service, id(&send(&service, "a", &mail(422)).1), "failed");
+    assert_eq!((&failed["attempts"], &failed["effect"]), (&json!(2), &json!("not_applied")));
+    reaches(&service, id(&send(&service, "b", &mail(403)).1), "held");
 }

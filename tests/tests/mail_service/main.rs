@@ -2,6 +2,7 @@
 
 mod api;
 mod client;
+mod data;
 mod kills;
 mod process;
 mod provider;

@@ -25,6 +25,8 @@ pub(super) struct Progress {
     pub(super) reason: Option<Reason>,
     /// The providers that this round has visited.
     pub(super) visited: Vec<String>,
+    /// The providers that have refused the message for good.
+    pub(super) refused: Vec<String>,
     /// The providers that asked for a wait, and its end.
     pub(super) resting: BTreeMap<String, i64>,
     /// The call whose backoff sets the holds.
@@ -48,6 +50,7 @@ pub(super) enum Stage {
     Delivered { provider: String },
     Unknown { provider: String, reason: Reason },
     Expired,
+    Failed,
 }
 
 #[derive(Serialize, Deserialize)]

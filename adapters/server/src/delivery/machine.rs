@@ -6,6 +6,7 @@ use std::time::Duration;
 use redrive::{Action, Call, Effect, Key, Outcome, Reason, Safety, Snapshot, Tick, UnixTime};
 
 use super::format::{Progress, Stage, Visit};
+use super::provider::refuses_for_good;
 use super::{Provider, Rules};
 use crate::time::{after, millis};
 
@@ -54,6 +55,7 @@ impl Delivery {
             doubt: None,
             reason: None,
             visited: Vec::new(),
+            refused: Vec::new(),
             resting: BTreeMap::new(),
             holds: None,
             stage: Stage::Queued,
@@ -71,7 +73,8 @@ impl Delivery {
         self.advance(rules, (attempt == self.progress.attempts).then_some(outcome), now)
     }
 
-    /// Ends because each turn returns, or uses up one of the round's providers.
+    /// Ends because each turn returns, uses up one of the round's providers, or renews a call
+    /// whose safety was out of date.
     fn advance(&mut self, rules: &Rules, mut outcome: Option<Outcome>, now: UnixTime) -> Step {
         loop {
             let outcome = outcome.take();
@@ -84,7 +87,10 @@ impl Delivery {
                         return step;
                     }
                 }
-                Stage::Delivered { .. } | Stage::Unknown { .. } | Stage::Expired => {
+                Stage::Delivered { .. }
+                | Stage::Unknown { .. }
+                | Stage::Expired
+                | Stage::Failed => {
                     return Step::End;
                 }
             }
@@ -102,19 +108,24 @@ impl Delivery {
     ) -> Option<Step> {
         let running = self.call.take();
         let Some((index, provider)) = rules.find(&visit.provider) else {
-            self.leave(rules, visit, saved.effect(), Reason::Rejected, now);
+            self.leave(rules, visit, saved.safety(), saved.effect(), Reason::Rejected, now);
             return None;
         };
+        let step = if running.is_some() { Provider::step } else { Provider::resume };
         let mut call = running.unwrap_or_else(|| saved.resume(&provider.policy, Some(now)));
-        let effect_before = call.effect();
-        let action = match outcome {
-            Some(outcome) => call.report(call.attempts(), outcome, tick(now)),
-            None => call.poll(tick(now)),
-        };
+        let (safety, effect_before) = (call.safety(), call.effect());
+        let action = step(provider, &mut call, outcome, tick(now));
         let step = match action {
             Action::Send { timeout, .. } => {
-                if let Some(reason) = self.obstacle(rules, now) {
-                    self.leave(rules, visit, effect_before, reason, now);
+                // The call follows the rules that it began under, and they may have changed.
+                let forbidden = (effect_before != Effect::NotApplied)
+                    .then(|| provider.forbids_repeat(UnixTime::from_millis(visit.began_at), now));
+                if let Some(reason) = forbidden.flatten().or_else(|| self.obstacle(rules, now)) {
+                    self.leave(rules, visit, safety, effect_before, reason, now);
+                    return None;
+                }
+                if safety != provider.safety && effect_before == Effect::NotApplied {
+                    self.begin(provider, now);
                     return None;
                 }
                 self.progress.attempts = self.progress.attempts.saturating_add(1);
@@ -134,7 +145,10 @@ impl Delivery {
                     let until = after(now, hint).as_millis();
                     self.progress.resting.insert(visit.provider.clone(), until);
                 }
-                self.leave(rules, visit, failure.effect(), failure.reason(), now);
+                if outcome.is_some_and(refuses_for_good) {
+                    self.progress.refused.push(visit.provider.clone());
+                }
+                self.leave(rules, visit, safety, failure.effect(), failure.reason(), now);
                 return None;
             }
         };
@@ -142,11 +156,12 @@ impl Delivery {
         Some(step)
     }
 
-    /// A visit has failed.
+    /// A visit has failed. `safety` is the one that its attempts were sent under.
     fn leave(
         &mut self,
         rules: &Rules,
         visit: Visit,
+        safety: Safety,
         effect: Effect,
         reason: Reason,
         now: UnixTime,
@@ -158,6 +173,10 @@ impl Delivery {
             (_, Reason::KeyConflict) => Stage::Unknown { provider: visit.provider, reason },
             (Effect::Unknown, Reason::UnsafeToRepeat | Reason::KeyExpired) => {
                 Stage::Unknown { provider: visit.provider, reason }
+            }
+            // Keys that the provider honours later on do not cover this attempt.
+            (Effect::Unknown, _) if safety == Safety::Once => {
+                Stage::Unknown { provider: visit.provider, reason: Reason::UnsafeToRepeat }
             }
             _ => {
                 if effect == Effect::Unknown {
@@ -175,17 +194,28 @@ impl Delivery {
         }
         let progress = &mut self.progress;
         progress.resting.retain(|_, until| now.as_millis() < *until);
-        let open = |Provider { name, .. }: &&Provider| {
-            // Another provider does not know the key, and would deliver a second copy.
-            progress.doubt.as_ref().is_none_or(|doubt| doubt.provider == *name)
-                && !progress.visited.contains(name)
-                && !progress.resting.contains_key(name)
+        // Another provider does not know the key, and would deliver a second copy.
+        let mut allowed = rules.providers.iter().filter(|provider| {
+            progress.doubt.as_ref().is_none_or(|doubt| doubt.provider == provider.name)
+        });
+        let refused = |provider: &Provider| progress.refused.contains(&provider.name);
+        if allowed.clone().next().is_some() && allowed.clone().all(refused) {
+            return self.give_up(Reason::NotRetryable);
+        }
+        let open = |provider: &&Provider| {
+            !refused(provider)
+                && !progress.visited.contains(&provider.name)
+                && !progress.resting.contains_key(&provider.name)
         };
-        let Some(provider) = rules.providers.iter().find(open) else {
+        let Some(provider) = allowed.find(open) else {
             return self.hold(rules, now);
         };
         progress.visited.push(provider.name.clone());
-        let seed = progress.seed.rotate_left(16) ^ progress.attempts;
+        self.begin(provider, now);
+    }
+
+    fn begin(&mut self, provider: &Provider, now: UnixTime) {
+        let seed = self.progress.seed.rotate_left(16) ^ self.progress.attempts;
         let visit = Visit { provider: provider.name.clone(), began_at: now.as_millis() };
         self.keep(visit, Call::new(&provider.policy, provider.safety, seed), now);
     }
@@ -225,6 +255,7 @@ impl Delivery {
     fn give_up(&mut self, reason: Reason) {
         self.progress.stage = match &self.progress.doubt {
             Some(doubt) => Stage::Unknown { provider: doubt.provider.clone(), reason },
+            None if reason == Reason::NotRetryable => Stage::Failed,
             None => Stage::Expired,
         };
     }

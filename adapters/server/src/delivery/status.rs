@@ -5,7 +5,7 @@ use redrive::{Effect, Key, Reason, UnixTime};
 use super::Delivery;
 use super::format::Stage;
 
-/// Where a message stands. The last three are final.
+/// Where a message stands. The last four are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status<'a> {
     /// No provider has been tried.
@@ -15,9 +15,10 @@ pub enum Status<'a> {
         /// Where to.
         provider: &'a str,
     },
-    /// Every provider that may be used has failed. [`Delivery::effect`] says whether one may have
-    /// taken the message all the same.
+    /// Every provider that may be used has failed.
     Held {
+        /// The one that may have taken the message all the same. No other is tried.
+        provider: Option<&'a str>,
         /// When it is tried again.
         until: UnixTime,
         /// Why the last provider was given up, if there was one to try.
@@ -37,6 +38,8 @@ pub enum Status<'a> {
     },
     /// It grew too old, and no provider has it.
     Expired,
+    /// Every provider refused it for good, and none has it.
+    Failed,
 }
 
 impl Status<'_> {
@@ -49,6 +52,7 @@ impl Status<'_> {
             Self::Delivered { .. } => "delivered",
             Self::Unknown { .. } => "unknown",
             Self::Expired => "expired",
+            Self::Failed => "failed",
         }
     }
 }
@@ -59,12 +63,15 @@ impl Delivery {
         match &self.progress.stage {
             Stage::Queued => Status::Queued,
             Stage::Sending { visit, .. } => Status::Sending { provider: &visit.provider },
-            Stage::Held { until } => {
-                Status::Held { until: UnixTime::from_millis(*until), reason: self.progress.reason }
-            }
+            Stage::Held { until } => Status::Held {
+                provider: self.progress.doubt.as_ref().map(|doubt| &*doubt.provider),
+                until: UnixTime::from_millis(*until),
+                reason: self.progress.reason,
+            },
             Stage::Delivered { provider } => Status::Delivered { provider },
             Stage::Unknown { provider, reason } => Status::Unknown { provider, reason: *reason },
             Stage::Expired => Status::Expired,
+            Stage::Failed => Status::Failed,
         }
     }
 

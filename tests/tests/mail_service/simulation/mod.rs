@@ -197,6 +197,9 @@ impl World {
             }
             Event::ServiceStarts => {
                 self.service += 1;
+                for provider in &mut self.rules.providers {
+                    provider.origin = Provider::new("", provider.safety).origin;
+                }
                 for (id, saved) in self.outbox.clone() {
                     let Some(saved) = saved else { continue };
                     let bytes = postcard::to_allocvec(&saved).unwrap();
