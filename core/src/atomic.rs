@@ -110,6 +110,11 @@ impl<const LONGEST: u32> Timer<LONGEST> {
         self.0.update(|old| (span > Self::until(old, now).unwrap_or(0)).then_some(end))
     }
 
+    #[inline]
+    pub(crate) fn stop(&self) {
+        self.0.set(0);
+    }
+
     /// What is left, if it is running.
     #[inline]
     pub(crate) fn rest(&self, now: Tick) -> Option<u32> {

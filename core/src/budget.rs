@@ -62,11 +62,12 @@ impl Budget {
         }
     }
 
-    /// The server dealt with the call's attempt.
+    /// The server dealt with the call's attempt. Says whether that stood in a queue.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn answered(&self, call: &Call) {
-        if self.strain.answered(call) {
-            return self.yield_to_first_attempts(call.clock);
+    pub(crate) fn answered(&self, call: &Call, draining: bool) -> bool {
+        if self.strain.answered(call, draining) {
+            self.yield_to_first_attempts(call.clock);
+            return true;
         }
         let mut earned = EARNED_BY_ANSWER + if call.attempts > 1 { PRICE } else { 0 };
         if let Some(rest) = self.ramp.rest(call.clock) {
@@ -75,11 +76,12 @@ impl Budget {
         self.retries.earn(earned);
         self.invited.earn(earned);
         self.hedges.earn(EARNED_FOR_HEDGES);
+        false
     }
 
-    /// The call's attempt failed in a way that may pass.
+    /// The call's attempt failed in a way that may pass. Says whether it was slow to.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn failed(&self, call: &Call) {
+    pub(crate) fn failed(&self, call: &Call) -> bool {
         if self.retries.missing() > 0
             && self.quiet_for(call.clock).saturating_sub(call.latency()) >= IDLE
         {
@@ -89,11 +91,19 @@ impl Budget {
         if self.retries.missing() == 0 {
             self.quiet.set(0);
         }
-        if self.strain.failed(call) && self.strain.is_stalled() {
+        let slow = self.strain.failed(call);
+        if slow && self.strain.is_stalled() {
             self.yield_to_first_attempts(call.clock);
         }
         self.troubled.set(call.clock);
         self.troubled_by.set(call.sent_at);
+        slow
+    }
+
+    /// Whether the call's attempt was sent after the latest one that failed.
+    #[inline]
+    pub(crate) fn follows_trouble(&self, call: &Call) -> bool {
+        self.troubled_by.age(call.sent_at) > 0
     }
 
     /// Pays for a retry ahead of time, but leaves half for the calls that have waited longer.
@@ -108,8 +118,11 @@ impl Budget {
         match fare {
             Fare::Free => true,
             Fare::Prepaid if self.ramp.rest(call.clock).is_none() => true,
-            Fare::Prepaid | Fare::Due => self.retries.spend(0) || self.probe(call),
-            Fare::Invited => self.invited.spend(0) || self.probe(call),
+            // An invitation does not hold once the server has stalled.
+            Fare::Invited if self.ramp.rest(call.clock).is_none() => {
+                self.invited.spend(0) || self.probe(call)
+            }
+            Fare::Prepaid | Fare::Due | Fare::Invited => self.retries.spend(0) || self.probe(call),
         }
     }
 

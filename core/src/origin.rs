@@ -4,7 +4,7 @@ use crate::breaker::Circuit;
 use crate::budget::{Budget, Fare};
 use crate::call::Phase;
 use crate::outcome::Verdict;
-use crate::pause::{MOST_IN_A_ROW, Pause};
+use crate::pause::{Echo, MOST_IN_A_ROW, Pause, Refusal};
 use crate::policy::Sharing;
 use crate::{Action, Breaker, Call, Effect, Outcome, Reason, Safety, Tick};
 
@@ -60,8 +60,8 @@ impl Origin {
         {
             return self.poll_open(circuit, call);
         }
-        if let Some(action) = self.paused(call) {
-            return action;
+        if self.pause.is_on(call.clock) && call.left.sharing.has(Sharing::PAUSE) {
+            return self.poll_paused(call);
         }
         if self.budget.admits(call.fare(), call) { call.send() } else { call.skip() }
     }
@@ -89,7 +89,7 @@ impl Origin {
             && call.phase == Phase::InFlight
             && call.is_replayable()
             && !self.circuit.as_ref().is_some_and(Circuit::is_open)
-            && self.pause.rest(now).is_none()
+            && !self.pause.is_on(now)
             && self.budget.hedge()
     }
 
@@ -106,20 +106,54 @@ impl Origin {
         call.give_up(Reason::Overloaded)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cold]
+    fn poll_paused(&self, call: &mut Call) -> Action {
+        if let Some(action) = self.paused(call) {
+            return action;
+        }
+        call.begin_waiting();
+        if let Some(action) = self.pause.queue(call, call.latency()) {
+            return action;
+        }
+        if self.budget.admits(call.fare(), call) {
+            return call.send();
+        }
+        // The turn was not used.
+        self.pause.hear(Echo::Failed, call);
+        call.skip()
+    }
+
     fn paused(&self, call: &mut Call) -> Option<Action> {
         let rest = self.pause.rest(call.clock).filter(|_| call.left.sharing.has(Sharing::PAUSE))?;
         let action = self.pause.hold(call, rest, call.pauses())?;
-        call.note(call.fare(), call.pauses() + 1);
+        let pauses = call.pauses() + 1;
+        call.begin_waiting();
+        call.note(call.fare(), pauses);
         Some(action)
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn answered(&self, call: &Call) {
-        self.budget.answered(call);
+        let draining = self.pause.is_on(call.clock);
+        let slow = self.budget.answered(call, draining);
+        if draining {
+            self.pause.hear(if slow { Echo::Queued } else { Echo::Answered }, call);
+        }
+        self.pause.answered(call, || self.budget.follows_trouble(call));
         if let Some(circuit) = &self.circuit {
             circuit.answered(call);
         }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn failed(&self, call: &Call) {
+        let slow = self.budget.failed(call);
+        let echo = match slow {
+            true if call.timed_out() => Echo::TimedOut,
+            true => Echo::Queued,
+            false => Echo::Failed,
+        };
+        self.pause.hear(echo, call);
     }
 
     /// Takes in an attempt that was no success, after the call has.
@@ -127,12 +161,12 @@ impl Origin {
     fn learn(&self, call: &mut Call, outcome: Outcome) {
         match outcome.verdict {
             Verdict::Retry => {
-                self.budget.failed(call);
+                self.failed(call);
                 if let Some(circuit) = &self.circuit {
                     circuit.failed(call);
                 }
             }
-            Verdict::RetryIfRunning if call.phase == Phase::Waiting => self.budget.failed(call),
+            Verdict::RetryIfRunning if call.phase == Phase::Waiting => self.failed(call),
             // A 404 or a 401 comes from a server that is doing its work.
             Verdict::RetryIfRunning
             | Verdict::RetryIfRefreshed
@@ -141,14 +175,15 @@ impl Origin {
             {
                 self.answered(call);
             }
-            _ => {}
+            _ => self.pause.hear(Echo::Failed, call),
         }
         let (hint, sharing) = (outcome.hint.measured(), call.left.sharing);
         let pause = hint.filter(|_| outcome.throttled && sharing.has(Sharing::PAUSE));
-        if let Some(hint) = pause {
-            self.pause.extend(hint, call.clock);
-        }
         let is_429 = outcome.throttled && outcome.effect == Effect::NotApplied;
+        if let Some(hint) = pause {
+            let refusal = if is_429 { Refusal::TooMany } else { Refusal::Unavailable };
+            self.pause.refused(refusal, hint, call);
+        }
         let retries = call.phase == Phase::Waiting && !call.needs_refresh();
         let fare = match retries && sharing.has(Sharing::BUDGET) {
             false => Fare::Free,
@@ -199,6 +234,14 @@ impl Call {
     #[inline]
     fn pauses(&self) -> u8 {
         self.flags >> PAUSES_SHIFT
+    }
+
+    /// Makes `sent_at` say since when the next attempt has waited, as it already does for a retry.
+    fn begin_waiting(&mut self) {
+        if self.pauses() == 0 && self.fare() == Fare::Free {
+            self.sent_at = self.clock;
+            self.note(Fare::Free, 1);
+        }
     }
 
     /// Uses up the retry that is due without sending it.

@@ -12,6 +12,8 @@ const STALL: u32 = 3;
 const COLLAPSE: u32 = 5;
 /// The usual latency follows by the clock, so that it adapts no faster for a busy client.
 const SAMPLE_EVERY: u32 = 1000;
+/// The calls that a pause held keep a short queue going, which must not come to pass for usual.
+const SAMPLE_WHILE_DRAINING: u32 = 8000;
 /// Answers sent this close together count as one, which spares a busy client most writes.
 const GRAIN: u32 = 16;
 
@@ -39,11 +41,12 @@ impl Strain {
 
     /// Takes in an attempt that was answered, and says whether it stood in a queue.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn answered(&self, call: &Call) -> bool {
+    pub(crate) fn answered(&self, call: &Call, draining: bool) -> bool {
         let latency = call.latency();
         // Only an upload that made progress outlasts its timeout. It says nothing of a queue.
         let telling = latency <= call.left.timeout;
-        if telling && self.sampled.age(call.clock) >= SAMPLE_EVERY {
+        let every = if draining { SAMPLE_WHILE_DRAINING } else { SAMPLE_EVERY };
+        if telling && self.sampled.age(call.clock) >= every {
             self.sample(latency, call.clock);
         }
         let queued = telling && self.is_slow(call);
@@ -62,7 +65,7 @@ impl Strain {
             return false;
         }
         self.slow.count(true);
-        if call.latency() >= call.left.timeout - call.left.timeout / 8 {
+        if call.timed_out() {
             self.timeouts.count(true);
             if self.timeouts.0.get() >= COLLAPSE {
                 // What had come to pass for usual was a growing queue.
@@ -124,5 +127,11 @@ impl Call {
     #[inline]
     pub(crate) fn latency(&self) -> u32 {
         self.clock.0.wrapping_sub(self.sent_at.0)
+    }
+
+    /// Whether that attempt took about all the time that it had.
+    #[inline]
+    pub(crate) fn timed_out(&self) -> bool {
+        self.latency() >= self.left.timeout - self.left.timeout / 8
     }
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use redrive::{
-    Action, Answer, Call, Effect, Failure, Millis, Origin, Policy, Reason, Safety, Tick,
+    Action, Answer, Call, Effect, Failure, Millis, Origin, Outcome, Policy, Reason, Safety, Tick,
 };
-use redrive_sim::{Scenario, Storm};
+use redrive_sim::{Reply, Request, Scenario, Storm, for_seeds};
 
 /// One call gets `status` with this `Retry-After` at `at`. Returns what it does next.
 fn refuse(origin: &Origin, policy: &Policy, status: u16, hint: &str, at: Tick) -> Action {
@@ -34,6 +34,19 @@ fn held(origin: &Origin, at: Tick) -> u32 {
     }
 }
 
+/// `count` calls that were sent at `sent` succeed at `at`.
+fn answer(origin: &Origin, count: u32, sent: u32, at: u32) {
+    for seed in 0..count {
+        let mut call = Call::new(&Policy::DEFAULT, Safety::Read, seed);
+        let _ = call.poll(Tick(sent));
+        let _ = origin.report(&mut call, 1, Outcome::SUCCESS, Tick(at));
+    }
+}
+
+fn named(name: &str) -> Scenario {
+    Scenario::named(name).unwrap()
+}
+
 fn failure(action: Action) -> Failure {
     let Action::GiveUp(failure) = action else { panic!("{action:?}") };
     failure
@@ -59,9 +72,12 @@ fn held_calls_resume_spread_out_and_use_up_no_retry() {
         (9000 + wait.0, call)
     };
     let mut in_each_tenth = [0; 10];
-    for (at, mut call) in (0..1000).map(resume).collect::<Vec<_>>() {
+    let mut calls: Vec<_> = (0..1000).map(resume).collect();
+    calls.sort_by_key(|(at, _)| *at);
+    for (at, mut call) in calls {
         in_each_tenth[((at - 10_000) as usize / 100).min(9)] += 1;
         assert!(matches!(origin.poll(&mut call, Tick(at)), Action::Send { attempt: 1, .. }));
+        assert_eq!(origin.report(&mut call, 1, Outcome::SUCCESS, Tick(at)), Action::Done);
     }
     assert!(in_each_tenth.iter().all(|calls| (60..=140).contains(calls)), "{in_each_tenth:?}");
 }
@@ -147,15 +163,132 @@ fn a_thread_whose_clock_lags_is_held_too() {
 }
 
 #[test]
-fn nothing_is_hedged_during_a_pause() {
+fn nothing_is_hedged_until_the_held_calls_have_gone() {
     let (origin, mut call) = (paused("2", Tick(0)), Call::new(&Policy::DEFAULT, Safety::Read, 1));
     let _ = call.poll(Tick(0));
-    assert_eq!([1000, 2000].map(|now| origin.hedge(&call, Tick(now))), [false, true]);
+    assert_eq!([1000, 2100, 3200].map(|now| origin.hedge(&call, Tick(now))), [false, false, true]);
 }
 
 #[test]
 fn a_batch_gets_through_a_quota_with_a_tenth_of_the_failures() {
-    let run = |policy| Storm::new(Scenario::named("quota").unwrap()).run(&policy).unwrap();
+    let run = |policy| Storm::new(named("quota")).run(&policy).unwrap();
     let (with, without) = (run(Policy::DEFAULT), run(Policy::DEFAULT.shared_pause(false)));
     assert!(with.failed * 10 < without.failed, "{with}\n{without}");
+}
+
+#[test]
+fn a_server_that_has_been_answering_must_refuse_several_calls_to_start_a_pause() {
+    for (answers, status, needed) in [(7, 503, 1), (7, 429, 1), (100, 429, 3), (100, 503, 17)] {
+        let origin = Origin::new();
+        answer(&origin, answers, 1, 20);
+        let pauses = |_: &u32| {
+            let own = refuse(&origin, &Policy::DEFAULT, status, "10", Tick(100));
+            assert!(matches!(own, Action::Sleep(Millis(10_000..))), "its own hint: {own:?}");
+            held(&origin, Tick(100)) > 0
+        };
+        assert_eq!((1..100).find(pauses), Some(needed), "{status} after {answers} answers");
+    }
+}
+
+#[test]
+fn a_pause_is_ended_only_by_answers_to_later_requests() {
+    let origin = paused("10", Tick(100));
+    answer(&origin, 50, 90, 200);
+    answer(&origin, 7, 110, 200);
+    assert!(held(&origin, Tick(200)) > 9000);
+    answer(&origin, 1, 110, 200);
+    assert_eq!(held(&origin, Tick(200)), 0);
+}
+
+#[test]
+fn a_call_that_gets_no_turn_is_sent_in_time_all_the_same() {
+    let hurried = Policy::DEFAULT.deadline(Duration::from_secs(10));
+    for (policy, latest) in [(Policy::DEFAULT, 60_000), (hurried, 8000)] {
+        let batch = Scenario { rate: 500.0, length: 1.0, burst: 1, ..Scenario::DEFAULT };
+        let mut last_first_attempt = 0;
+        let storm = Storm::new(batch).server(|request| {
+            if request.attempt == 1 {
+                last_first_attempt = request.at.as_millis();
+            }
+            match (request.call, request.attempt) {
+                (0, 1) => Reply::status(503).retry_after(Duration::from_secs(2)),
+                _ => Reply::DROPPED,
+            }
+        });
+        let report = storm.run(&policy.retries(0)).unwrap();
+        assert_eq!(report.sends, report.calls);
+        assert!((latest..=latest + 1000).contains(&last_first_attempt), "{last_first_attempt}");
+    }
+}
+
+#[test]
+fn a_rare_hinted_refusal_delays_only_its_own_call() {
+    for (status, clients, timeout) in [(503, 1, 1.0), (503, 30, 30.0), (429, 1, 1.0)] {
+        let scenario = Scenario { length: 60.0, timeout, ..named("shedding") };
+        let rare = |request: &Request| {
+            let refusal = Reply::status(status).retry_after(Duration::from_secs(10));
+            let reply = if request.luck < 0.002 { refusal } else { Reply::status(200) };
+            reply.after(Duration::from_millis(20))
+        };
+        let report = Storm::new(scenario).clients(clients).server(rare).run(&Policy::DEFAULT);
+        assert!(report.unwrap().p99() < Duration::from_millis(50), "{status}");
+    }
+}
+
+#[test]
+fn a_server_that_sheds_some_requests_with_a_hint_loses_no_calls_to_the_pause() {
+    for_seeds(2, |seed| {
+        for (flaky, clients) in [(0.01, 1), (0.01, 100), (0.1, 10), (0.2, 1)] {
+            let scenario = Scenario { flaky, length: 60.0, ..named("shedding") };
+            let report = Storm::new(scenario).clients(clients).seed(seed).run(&Policy::DEFAULT);
+            assert!(report.unwrap().failed_percent() < 0.1, "{flaky}, {clients} clients");
+        }
+    });
+}
+
+#[test]
+fn held_calls_do_not_swamp_a_server_that_has_come_back() {
+    for_seeds(2, |seed| {
+        for (rate, retry_after, timeout, clients, most_percent) in [
+            (280.0, 1.0, 1.0, 1, 5.0),
+            (280.0, 5.0, 1.0, 1, 0.5),
+            (280.0, 5.0, 1.0, 100, 5.0),
+            (200.0, 30.0, 1.0, 1, 0.1),
+            (200.0, 30.0, 10.0, 10, 0.1),
+        ] {
+            let scenario =
+                Scenario { rate, retry_after, timeout, length: 100.0, ..named("restart") };
+            let report =
+                Storm::new(scenario).clients(clients).seed(seed).run(&Policy::DEFAULT).unwrap();
+            assert!(report.failed_percent() < most_percent, "{scenario:?}: {report}");
+        }
+    });
+}
+
+#[test]
+fn a_server_that_comes_back_slower_or_late_gets_its_full_load_again() {
+    for (silent_until, latency_ms) in [(0, 500), (100, 20)] {
+        let server = |request: &Request| match request.at.as_secs() {
+            0..5 => Reply::status(200).after(Duration::from_millis(20)),
+            5..7 => Reply::status(503).retry_after(Duration::from_secs(2)),
+            second if second < silent_until => Reply::DROPPED,
+            _ => Reply::status(200).after(Duration::from_millis(latency_ms)),
+        };
+        let scenario = Scenario { rate: 30.0, length: 150.0, ..Scenario::DEFAULT };
+        let report = Storm::new(scenario).server(server).run(&Policy::DEFAULT).unwrap();
+        let served: u64 = report.timeline.iter().map(|slice| slice.successes).sum();
+        assert!(report.calls - report.failed - served < 30, "calls are still held: {report}");
+    }
+}
+
+#[test]
+fn a_batch_that_is_refused_twice_is_not_kept_waiting_long() {
+    let batch = Scenario { rate: 0.0, burst: 200, timeout: 30.0, ..Scenario::DEFAULT };
+    let twice = |request: &Request| match request.attempt {
+        1 | 2 => Reply::status(429).retry_after(Duration::from_secs(1)),
+        _ => Reply::status(200),
+    };
+    let server = |request: &Request| twice(request).after(Duration::from_millis(20));
+    let report = Storm::new(batch).server(server).run(&Policy::DEFAULT).unwrap();
+    assert!(report.failed == 0 && report.p99() < Duration::from_secs(10), "{report}");
 }

@@ -83,6 +83,17 @@ impl Scenario {
         ("metastable", Self::METASTABLE),
         ("backlog", Self { timeout: 30.0, ..Self::METASTABLE }),
         ("quota", Self { rate: 0.0, burst: 1000, quota: 50, retry_after: 1.0, ..Self::DEFAULT }),
+        ("restart", Self { silent: false, retry_after: 5.0, ..Self::METASTABLE }),
+        (
+            "shedding",
+            Self {
+                rate: 200.0,
+                flaky: 0.01,
+                fault: (0.0, 0.0),
+                retry_after: 10.0,
+                ..Self::METASTABLE
+            },
+        ),
     ];
 
     /// The built-in scenario of this name, in any letter case.

@@ -18,11 +18,16 @@ enum Entrant {
 
 const BACKOFF: Policy = Policy::DEFAULT.budget(false).shared_pause(false);
 
+const NO_RETRIES: (&str, Entrant) = ("no retries, 1", Entrant::Redrive(&BACKOFF.retries(0)));
+const DEFAULT: (&str, Entrant) = ("**redrive**, 7", Entrant::Redrive(&Policy::DEFAULT));
+const NO_PAUSE: (&str, Entrant) =
+    ("redrive without the pause, 7", Entrant::Redrive(&Policy::DEFAULT.shared_pause(false)));
+
 const ENTRANTS: [(&str, Entrant); 14] = [
-    ("**redrive**, 7", Entrant::Redrive(&Policy::DEFAULT)),
+    DEFAULT,
     ("redrive with a breaker, 7", Entrant::Breaker),
     ("redrive's backoff alone, 7", Entrant::Redrive(&BACKOFF)),
-    ("no retries, 1", Entrant::Redrive(&BACKOFF.retries(0))),
+    NO_RETRIES,
     ("backon, 4", Entrant::Peer(Library::Backon, 4)),
     ("backon, 7", Entrant::Peer(Library::Backon, 7)),
     ("reqwest-retry, 4", Entrant::Peer(Library::ReqwestRetry, 4)),
@@ -41,11 +46,11 @@ type Column = (&'static str, &'static str, u32, Figure);
 
 fn main() {
     let names = Scenario::BUILT_IN.iter().map(|known| known.0);
-    table("Calls that fail", names.map(|name| (name, name, 1, failed as Figure)));
+    table("Calls that fail", &ENTRANTS, names.map(|name| (name, name, 1, failed as Figure)));
     let loaded = ["flaky30", "flaky80", "blip", "outage", "metastable", "quota"];
-    table("Load", loaded.map(|name| (name, name, 1, load as Figure)));
+    table("Load", &ENTRANTS, loaded.map(|name| (name, name, 1, load as Figure)));
     let patient = ["flaky10", "flaky30", "blip", "outage", "metastable"];
-    table("Patience", patient.map(|name| (name, name, 1, patience as Figure)));
+    table("Patience", &ENTRANTS, patient.map(|name| (name, name, 1, patience as Figure)));
     let fleets: [Column; 6] = [
         ("outage load, 10", "outage", 10, load),
         ("100", "outage", 100, load),
@@ -54,15 +59,24 @@ fn main() {
         ("100", "metastable", 100, failed),
         ("1000", "metastable", 1000, failed),
     ];
-    table("Fleets", fleets);
+    table("Fleets", &ENTRANTS, fleets);
+    let hinted: [Column; 6] = [
+        ("restart, 1", "restart", 1, cost),
+        ("100", "restart", 100, cost),
+        ("shedding, 1", "shedding", 1, cost),
+        ("100", "shedding", 100, cost),
+        ("quota, 1", "quota", 1, cost),
+        ("100", "quota", 100, cost),
+    ];
+    table("The shared pause", &[DEFAULT, NO_PAUSE, NO_RETRIES], hinted);
 }
 
-fn table(title: &str, columns: impl IntoIterator<Item = Column>) {
+fn table(title: &str, entrants: &[(&str, Entrant)], columns: impl IntoIterator<Item = Column>) {
     let columns: Vec<Column> = columns.into_iter().collect();
     let headings: Vec<_> = columns.iter().map(|column| column.0).collect();
     println!("## {title}\n\n| rules, attempts | {} |", headings.join(" | "));
     println!("|---|{}", "--:|".repeat(columns.len()));
-    for (name, entrant) in ENTRANTS {
+    for &(name, entrant) in entrants {
         let cell = |&(_, scenario, clients, figure): &Column| {
             figure(&SEEDS.map(|seed| run(entrant, scenario, clients, seed)))
         };
@@ -93,6 +107,10 @@ fn mean(runs: &[Report], figure: fn(&Report) -> f64) -> f64 {
 fn failed(runs: &[Report]) -> String {
     let percent = mean(runs, Report::failed_percent);
     format!("{percent:.*}%", if percent < 1.0 { 2 } else { 1 })
+}
+
+fn cost(runs: &[Report]) -> String {
+    format!("{}, {:.1} s", failed(runs), mean(runs, |run| run.p99().as_secs_f64()))
 }
 
 fn load(runs: &[Report]) -> String {
