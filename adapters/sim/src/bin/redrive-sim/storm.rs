@@ -18,7 +18,7 @@ const POLICIES: &str = "default, backoff, breaker, frontmail, openemail, none";
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A JSON or TOML file, `-` for standard input, or one of flaky10, flaky30, flaky50, flaky80,
-    /// blip, outage, metastable, backlog and quota [default: all of those].
+    /// blip, outage, metastable, backlog, quota, restart and shedding [default: all of those].
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     /// JSON or TOML files, or any of default, backoff (the default with nothing shared), breaker
