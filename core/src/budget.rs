@@ -153,6 +153,13 @@ impl Budget {
         goes
     }
 
+    /// The time until a call that is alone may probe, if that is short. Waiting for it costs no
+    /// retry, so a lone call gets all its attempts even if its policy's waits are shorter.
+    pub(crate) fn until_lone_probe(&self, call: &Call) -> Option<u32> {
+        let alone = self.troubled_by.is(call.sent_at) && self.quiet.get() <= QUIET_ALONE;
+        QUIET_ALONE.checked_sub(self.quiet_for(call.clock)).filter(|&rest| alone && rest > 0)
+    }
+
     #[inline]
     fn quiet_for(&self, now: Tick) -> u32 {
         self.troubled.age(now).min(self.strain.unanswered_for(now))

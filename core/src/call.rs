@@ -242,6 +242,8 @@ impl Call {
     pub(crate) fn catch_up(&mut self, now: Tick) {
         if self.flags & CLOCK_SET == 0 {
             self.flags |= CLOCK_SET;
+            // A resumed call may be in flight, and an origin asks how long it has been.
+            self.sent_at = now;
             self.clock = now;
         } else if now.is_past(self.clock) {
             self.age(now.since(self.clock).0);

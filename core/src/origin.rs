@@ -63,7 +63,7 @@ impl Origin {
         if self.pause.is_on(call.clock) && call.left.sharing.has(Sharing::PAUSE) {
             return self.poll_paused(call);
         }
-        if self.budget.admits(call.fare(), call) { call.send() } else { call.skip() }
+        if self.budget.admits(call.fare(), call) { call.send() } else { self.hold_back(call) }
     }
 
     /// [`Call::report`], which also tells the origin how the server is doing.
@@ -93,6 +93,15 @@ impl Origin {
             && self.budget.hedge()
     }
 
+    /// Puts off a retry that the budget did not admit, or else skips it.
+    #[cold]
+    fn hold_back(&self, call: &mut Call) -> Action {
+        match self.budget.until_lone_probe(call) {
+            Some(rest) => call.sleep(rest),
+            None => call.skip(),
+        }
+    }
+
     #[cold]
     fn poll_open(&self, circuit: &Circuit, call: &mut Call) -> Action {
         if circuit.has_cooled(call.clock) {
@@ -120,7 +129,7 @@ impl Origin {
         }
         // The turn was not used.
         self.pause.hear(Echo::Failed, call);
-        call.skip()
+        self.hold_back(call)
     }
 
     fn paused(&self, call: &mut Call) -> Option<Action> {

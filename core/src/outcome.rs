@@ -103,7 +103,7 @@ impl Outcome {
     }
 
     /// Applies a user's rule. It cannot overrule a cancellation, a rejection, a key conflict or a
-    /// nested call that gave up, and it leaves the effect alone.
+    /// nested call that ran out of retries or time, and it leaves the effect alone.
     #[must_use]
     pub fn advised(mut self, advice: Advice) -> Self {
         match self.verdict {

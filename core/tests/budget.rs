@@ -285,7 +285,9 @@ fn a_client_that_makes_one_call_at_a_time_gets_every_retry() {
 fn a_loop_with_tiny_waits_is_held_back_even_when_alone() {
     let down = Scenario { workers: 1, length: 60.0, flaky: 1.0, ..NO_ARRIVALS };
     let report = Storm::new(down).run(&Policy::DEFAULT.base_delay(Duration::from_millis(1)));
-    assert!(report.unwrap().sends_per_call() < 1.1);
+    // Unchecked, it would send about 35 a second.
+    let sends = report.unwrap().sends;
+    assert!(sends < 60 * 9, "{sends}");
 }
 
 #[test]
@@ -345,4 +347,44 @@ fn only_a_read_in_flight_is_hedged_and_not_on_a_spent_budget() {
 #[test]
 fn an_origin_is_small_enough_for_firmware() {
     assert!(size_of::<Origin>() <= 108, "{}", size_of::<Origin>());
+}
+
+#[test]
+fn a_lone_call_gets_every_attempt_however_short_its_waits() {
+    let (timeout, wait) = (Duration::from_millis(300), Duration::from_millis(20));
+    let policy = Policy::DEFAULT.retries(20).attempt_timeout(timeout).max_delay(wait);
+    for latency in [1, 300] {
+        let (origin, mut call, mut now) =
+            (Origin::new(), Call::new(&policy, Safety::Read, 7), Tick(5));
+        let mut action = origin.poll(&mut call, now);
+        let failure = loop {
+            action = match action {
+                Action::Send { attempt, .. } => {
+                    now = now.after(Millis(latency));
+                    origin.report(&mut call, attempt, FAILED, now)
+                }
+                Action::Sleep(wait) => {
+                    now = now.after(wait);
+                    origin.poll(&mut call, now)
+                }
+                Action::GiveUp(failure) => break failure,
+                Action::Done => unreachable!("every attempt fails"),
+            }
+        };
+        assert_eq!((failure.attempts(), failure.reason()), (21, Reason::AttemptsExhausted));
+    }
+}
+
+#[test]
+fn calls_that_resume_in_flight_are_not_taken_for_a_stall() {
+    let mut call = Call::new(&Policy::DEFAULT, Safety::Read, 7);
+    assert!(is_send(call.poll(Tick(0))));
+    let (snapshot, origin) = (call.snapshot(None, Tick(0), None), Origin::new());
+    let resume = |_| {
+        let mut call = snapshot.resume(&Policy::DEFAULT, None);
+        assert!(matches!(origin.poll(&mut call, Tick(50_000)), Action::Sleep(_)));
+        call
+    };
+    let mut calls: Vec<Call> = (0..5).map(resume).collect();
+    assert!(calls.iter_mut().all(|call| is_send(origin.poll(call, Tick(50_300)))));
 }

@@ -149,7 +149,9 @@ fn a_generated_key_lasts_for_one_call() {
 #[test]
 fn the_budget_is_on_unless_it_is_left_out() {
     fn attempts_in_an_outage(origin: Option<impl Sharing>) -> u32 {
-        let mut retry = Time::default().retry().policy(Policy::DEFAULT.max_delay(Duration::ZERO));
+        // Too short for a call to wait until the origin lets it probe.
+        let policy = Policy::DEFAULT.max_delay(Duration::ZERO).deadline(Duration::from_millis(100));
+        let mut retry = Time::default().retry().policy(policy);
         let attempts = |result: Result<(), Error<_>>| result.unwrap_err().attempts();
         let Some(origin) = origin else {
             return (0..20).map(|_| attempts(retry.call_blocking(Safety::Read, never))).sum();
