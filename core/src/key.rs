@@ -109,7 +109,7 @@ impl Key {
                     _ => byte & 15,
                 };
                 nibble += 1;
-                value + if value < 10 { b'0' } else { b'a' - 10 }
+                b"0123456789abcdef"[usize::from(value & 15)]
             };
         }
         key.len = 36;
