@@ -34,6 +34,7 @@ mod retry;
 mod trace;
 
 pub use blocking::retry;
+#[doc(inline)]
 pub use vocabulary::*;
 
 /// What every adapter exports.
