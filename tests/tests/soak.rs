@@ -1,5 +1,6 @@
 //! 10,000 calls, 200 at a time, against a server that fails, drops or stalls a fifth of requests.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -43,10 +44,25 @@ fn serve(records: Arc<Vec<Record>>) -> FaultServer {
     .unrecorded()
 }
 
-/// This process's resident memory in KiB, where the system says.
-fn resident() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()
+/// Counts the live bytes. Resident memory would mostly show how the allocator treats 400 threads.
+struct Counting;
+
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[expect(unsafe_code, reason = "it passes each call on to the system's allocator unchanged")]
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE.fetch_add(layout.size(), SeqCst);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE.fetch_sub(layout.size(), SeqCst);
+        unsafe { System.dealloc(pointer, layout) }
+    }
 }
 
 async fn soak(adapter: Adapter) {
@@ -54,17 +70,13 @@ async fn soak(adapter: Adapter) {
     let server = Arc::new(serve(Arc::clone(&records)));
     let policy = Policy::DEFAULT.base_delay(Duration::from_millis(20));
     let client = adapter.with(policy.attempt_timeout(Duration::from_secs(2)));
-    let (next, warm) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(None)));
+    let (next, before) = (Arc::new(AtomicUsize::new(0)), LIVE.load(SeqCst));
     let mut workers = tokio::task::JoinSet::new();
     for _ in 0..AT_ONCE {
-        let (client, server, next, warm) =
-            (client.clone(), server.clone(), next.clone(), warm.clone());
+        let (client, server, next) = (client.clone(), server.clone(), next.clone());
         workers.spawn(async move {
             let mut reported = Vec::new();
             while let number @ ..CALLS = next.fetch_add(1, SeqCst) {
-                if number == CALLS / 4 {
-                    *warm.lock().unwrap() = resident();
-                }
                 let safety = if number % 2 == 0 { Safety::Keyed } else { Safety::Once };
                 let request =
                     http::Request::post(server.url(&format!("/{number}"))).extension(safety);
@@ -75,12 +87,12 @@ async fn soak(adapter: Adapter) {
         });
     }
     let reported = workers.join_all().await.concat();
-    let grown = resident().zip(*warm.lock().unwrap()).map(|(now, warm)| now.saturating_sub(warm));
+    let kept = LIVE.load(SeqCst).saturating_sub(before) / 1024;
     let count = |effect| reported.iter().filter(|call| call.1 == effect).count();
     let (applied, unknown, sockets) =
         (count(Effect::Applied), count(Effect::Unknown), server.connections().1);
     println!(
-        "{adapter:?}: {applied} applied, {unknown} unknown, {sockets} sockets, grew {grown:?} KiB"
+        "{adapter:?}: {applied} applied, {unknown} unknown, {sockets} sockets, kept {kept} KiB"
     );
 
     assert_eq!(reported.len(), CALLS);
@@ -94,8 +106,8 @@ async fn soak(adapter: Adapter) {
     }
     assert!(applied > CALLS * 8 / 10 && unknown > 0, "{adapter:?}");
     assert!(sockets <= 3 * AT_ONCE, "{adapter:?}");
-    // Keeping each request's body would take 60,000 KiB.
-    assert!(grown.unwrap_or(0) < 40_000, "{adapter:?}");
+    // The pool's idle connections are kept. Keeping each request's body would take 80,000 KiB.
+    assert!(kept < 20_000, "{adapter:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
