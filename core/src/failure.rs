@@ -88,6 +88,13 @@ impl Failure {
         self.hint.map(Duration::from)
     }
 
+    /// Whether a retrying call around this one must give up too. It need not if this one made a
+    /// single attempt, because its retries are off or it saw no use in another.
+    pub const fn binds_outer_call(&self) -> bool {
+        self.attempts > 1
+            || !matches!(self.reason, Reason::NotRetryable | Reason::AttemptsExhausted)
+    }
+
     /// This failure's message, with the time that the call took.
     pub fn after(&self, elapsed: Duration) -> impl fmt::Display + use<> {
         Message(*self, Some(elapsed.into()))

@@ -127,12 +127,10 @@ impl Outcome {
     /// another, leaves the decision to this one.
     #[must_use]
     pub fn around(self, inner: &Failure) -> Self {
-        let never_retried = inner.attempts <= 1
-            && matches!(inner.reason, Reason::NotRetryable | Reason::AttemptsExhausted);
         let mut outcome = self.at_least(inner.effect.min(Effect::Unknown));
         match self.verdict {
             Verdict::Success | Verdict::Blocked | Verdict::Stop(Reason::Cancelled) => return self,
-            _ if never_retried => {}
+            _ if !inner.binds_outer_call() => {}
             _ => outcome.verdict = Verdict::Stop(inner.reason),
         }
         outcome.hint = inner.hint.max(self.hint.measured()).map_or(self.hint, Hint::After);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
 
-use redrive::{Failure, Reason};
+use redrive::Failure;
 
 /// What the calls inside one attempt have done.
 #[derive(Clone, Copy, Default)]
@@ -86,10 +86,7 @@ impl Running {
 
     /// Of several failures, the one that says the most against another try is kept.
     pub(crate) fn gave_up(&self, failure: Failure) {
-        let weight = |failure: &Failure| {
-            let ordinary = [Reason::NotRetryable, Reason::AttemptsExhausted];
-            (failure.attempts() > 1 || !ordinary.contains(&failure.reason()), failure.effect())
-        };
+        let weight = |failure: &Failure| (failure.binds_outer_call(), failure.effect());
         GAVE_UP.set(GAVE_UP.get().into_iter().chain([failure]).max_by_key(weight));
     }
 }
