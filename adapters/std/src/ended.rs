@@ -38,7 +38,7 @@ impl<V> Attempted<V> {
 }
 
 /// The failure of a call that is blocked before its first attempt.
-pub(crate) fn rejection(effect: Effect) -> Failure {
+fn rejection(effect: Effect) -> Failure {
     let mut call = Call::new(&Policy::DEFAULT, Safety::Once, 0);
     let _ = call.poll(Tick(0));
     match call.report(1, Outcome::REJECTED.at_least(effect), Tick(0)) {

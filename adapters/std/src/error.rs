@@ -8,7 +8,7 @@ use http::{Response, StatusCode};
 use redrive::{Effect, Failure, Key, Reason};
 
 use crate::Report;
-use crate::ended::{Ended, rejection};
+use crate::ended::Ended;
 use crate::redact::Redacted;
 
 /// Any error that can cross threads.
@@ -28,21 +28,20 @@ struct Inner {
 }
 
 impl Error {
+    /// `report` must be that of a call that gave up.
     pub(crate) fn new(
-        failure: Failure,
         report: Report,
         response: Option<Response<Bytes>>,
         source: Option<BoxError>,
     ) -> Self {
-        let failure = report.failure.unwrap_or(failure);
+        let failure = report.failure.expect("a success has a value, and is no error");
         Self(Box::new(Inner { failure, report, response, source }))
     }
 
     /// The error of a call that was blocked locally before its first attempt, such as by a guard.
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
-        let (failure, ended) =
-            (rejection(Effect::NotApplied), Ended::<()>::refused(cause.into(), None));
-        Self::new(failure, ended.report(None, None), None, ended.error)
+        let ended = Ended::<()>::refused(cause.into(), None);
+        Self::new(ended.report(None, None), None, ended.error)
     }
 
     /// Why no further attempt was made.

@@ -101,10 +101,7 @@ where
         }
         match (ended.failure, ended.value.take()) {
             (None, Some(value)) => Ok(value),
-            (Some(failure), _) => {
-                Err(Error::new(failure, ended.report(options.key.take(), None), None, ended.error))
-            }
-            (None, None) => unreachable!("only a value is reported as a success"),
+            _ => Err(Error::new(ended.report(options.key.take(), None), None, ended.error)),
         }
     }
 }

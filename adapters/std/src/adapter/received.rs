@@ -100,13 +100,13 @@ impl<R: Incoming> Exchanged<R> {
     }
 
     fn finish(self, usable: bool) -> Result<Received<R>, Error> {
-        let Self { ended: Ended { failure, value, mut error, .. }, report } = self;
-        match (value, failure) {
-            (Some(mut received), _) if usable => {
+        let Self { ended: Ended { value, mut error, .. }, report } = self;
+        match value {
+            Some(mut received) if usable => {
                 received.response.extensions_mut().insert(report);
                 Ok(received)
             }
-            (value, Some(failure)) => {
+            value => {
                 let response = value.map(|Received { response, body, rest }| {
                     error = error.take().or(match rest {
                         Rest::Ended => None,
@@ -115,9 +115,8 @@ impl<R: Incoming> Exchanged<R> {
                     });
                     Response::from_parts(response.into_head(), body.into())
                 });
-                Err(Error::new(failure, report, response, error))
+                Err(Error::new(report, response, error))
             }
-            (_, None) => unreachable!("only a response is reported as a success"),
         }
     }
 }
