@@ -152,6 +152,8 @@ async fn bytes_are_resent_without_a_copy_and_trailers_survive_buffering() {
     });
     let request = Request::put("/").body(Body::from(sent.clone())).unwrap();
     let response = RetryLayer::default().layer(service).oneshot(request).await.unwrap();
+    // With an exact size, a server that passes this body on over HTTP/1.1 would drop the trailers.
+    assert_eq!(http_body::Body::size_hint(response.body()).exact(), None);
     let body = response.into_body().collect().await.unwrap();
     assert_eq!(body.trailers().unwrap()["grpc-status"], "0");
     assert_eq!(body.to_bytes(), "data");

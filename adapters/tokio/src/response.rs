@@ -76,9 +76,10 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
     fn size_hint(&self) -> SizeHint {
         let rest = match (&self.unread, &self.end) {
             (Some(unread), _) => unread.size_hint(),
-            // An exact length would let a reader stop before it sees the error.
-            (None, Some(Err(_))) => SizeHint::default(),
-            (None, _) => SizeHint::with_exact(0),
+            // An exact length would let a reader stop before the error or the trailers, and would
+            // make HTTP/1.1 send a `Content-Length`, which leaves no place for either.
+            (None, Some(_)) => SizeHint::default(),
+            (None, None) => SizeHint::with_exact(0),
         };
         let (read, mut hint) = (self.read.len() as u64, SizeHint::new());
         hint.set_lower(rest.lower().saturating_add(read));
