@@ -1,6 +1,8 @@
 //! Idempotency keys: what is a valid one, and how one is made.
 
 use core::fmt::{self, Write};
+use core::hash::{Hash, Hasher};
+use core::num::NonZeroU8;
 
 /// An idempotency key: 1 to 255 visible ASCII characters or inner spaces, held inline.
 ///
@@ -15,10 +17,24 @@ use core::fmt::{self, Write};
 /// assert_eq!(key.item(3)?.as_str(), "invoice:42#3");
 /// # Ok::<(), redrive::KeyError>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
+#[derive(Clone)]
+pub struct Key(Text);
+
+#[derive(Clone)]
+#[cfg_attr(feature = "uuid", expect(clippy::large_enum_variant, reason = "there is no allocator"))]
+enum Text {
+    /// Apart from the rest, so that making one clears no room for the longest key.
+    #[cfg(feature = "uuid")]
+    Uuid([[u8; 4]; 9]),
+    Given(Given),
+}
+
+// With the length last, a UUID starts where the key does and needs no tag of its own.
+#[derive(Clone)]
+#[repr(C)]
+struct Given {
     bytes: [u8; Key::MAX_LEN],
-    len: u8,
+    len: NonZeroU8,
 }
 
 /// Why a key was refused.
@@ -45,8 +61,6 @@ impl Key {
     /// The most characters that a key may have.
     pub const MAX_LEN: usize = 255;
 
-    const BLANK: Self = Self { bytes: [0; Self::MAX_LEN], len: 0 };
-
     /// The caller's own key.
     ///
     /// # Errors
@@ -54,9 +68,10 @@ impl Key {
     pub fn new(text: impl AsRef<[u8]>) -> Result<Self, KeyError> {
         let text = text.as_ref();
         Self::check(text)?;
-        let mut key = Self::BLANK;
-        key.push(text)?;
-        Ok(key)
+        let len = NonZeroU8::new(text.len() as u8).ok_or(KeyError::Empty)?;
+        let mut bytes = [0; Self::MAX_LEN];
+        bytes.get_mut(..text.len()).ok_or(KeyError::TooLong)?.copy_from_slice(text);
+        Ok(Self(Text::Given(Given { bytes, len })))
     }
 
     /// A key named after its cause, so that a second run of the same job reuses it.
@@ -64,16 +79,19 @@ impl Key {
     /// # Errors
     /// As [`Key::new`].
     pub fn derive(cause: impl fmt::Display) -> Result<Self, KeyError> {
-        struct Writer(Key);
-        impl Write for Writer {
+        struct Room<'a>(&'a mut [u8]);
+        impl Write for Room<'_> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
-                self.0.push(text.as_bytes()).map_err(|_| fmt::Error)
+                let next = self.0.split_off_mut(..text.len()).ok_or(fmt::Error)?;
+                next.copy_from_slice(text.as_bytes());
+                Ok(())
             }
         }
-        let mut writer = Writer(Self::BLANK);
-        write!(writer, "{cause}").map_err(|_| KeyError::TooLong)?;
-        Self::check(writer.0.as_bytes())?;
-        Ok(writer.0)
+        let mut bytes = [0; Self::MAX_LEN];
+        let mut room = Room(&mut bytes);
+        write!(room, "{cause}").map_err(|_| KeyError::TooLong)?;
+        let len = Self::MAX_LEN - room.0.len();
+        Self::new(bytes.get(..len).unwrap_or_default())
     }
 
     /// The key of message `index` in the batch that has this key.
@@ -91,35 +109,40 @@ impl Key {
     /// then answers a new write with an old one's response.
     #[cfg(feature = "uuid")]
     #[inline]
-    #[expect(clippy::indexing_slicing, reason = "borrowing the key would make it a copy")]
+    #[expect(clippy::indexing_slicing, reason = "the compiler sees that each index is in range")]
     pub fn from_entropy(entropy: [u8; 16]) -> Self {
         // The uuid crate's encoder is unrolled for speed, and takes several times the flash.
-        let mut key = Self { bytes: [0; Self::MAX_LEN], len: 0 };
-        let mut nibble = 0;
-        for at in 0..36 {
-            key.bytes[at] = if matches!(at, 8 | 13 | 18 | 23) {
-                b'-'
-            } else {
-                let byte = entropy[nibble / 2 % 16];
-                let value = match nibble {
-                    // RFC 9562 §5.4: the version, and the variant's two bits.
-                    12 => 4,
-                    16 => 8 | (byte >> 4 & 3),
-                    _ if nibble % 2 == 0 => byte >> 4,
-                    _ => byte & 15,
-                };
-                nibble += 1;
-                b"0123456789abcdef"[usize::from(value & 15)]
-            };
-        }
-        key.len = 36;
-        key
+        // `dashes` is shifted once before each place, so they fall at 8, 13, 18 and 23.
+        let (mut nibble, mut dashes) = (0, 1u32 << 9 | 1 << 14 | 1 << 19 | 1 << 24);
+        let text: [u8; 36] = core::array::from_fn(|at| {
+            dashes >>= 1;
+            if dashes & 1 == 1 {
+                return b'-';
+            }
+            let mut digit = u32::from(entropy[nibble / 2 % 16]) >> (4 - nibble % 2 * 4) & 15;
+            nibble += 1;
+            // RFC 9562 §5.4: the version, and the variant's two bits.
+            if at == 14 {
+                digit = 4;
+            }
+            if at == 19 {
+                digit = 8 | digit & 3;
+            }
+            digit as u8 + if digit < 10 { b'0' } else { b'a' - 10 }
+        });
+        // Moved whole, the text would link `memcpy` into firmware.
+        let at = |word: usize| u32::from_ne_bytes(text.as_chunks().0[word]).to_ne_bytes();
+        Self(Text::Uuid([at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)]))
     }
 
     /// The key as a header value.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        self.bytes.get(..usize::from(self.len)).unwrap_or_default()
+        match &self.0 {
+            #[cfg(feature = "uuid")]
+            Text::Uuid(words) => words.as_flattened(),
+            Text::Given(Given { bytes, len }) => bytes.get(..len.get().into()).unwrap_or_default(),
+        }
     }
 
     /// The key as text.
@@ -142,12 +165,19 @@ impl Key {
             None => Ok(()),
         }
     }
+}
 
-    fn push(&mut self, text: &[u8]) -> Result<(), KeyError> {
-        let free = self.bytes.get_mut(usize::from(self.len)..).unwrap_or_default();
-        free.get_mut(..text.len()).ok_or(KeyError::TooLong)?.copy_from_slice(text);
-        self.len += text.len() as u8;
-        Ok(())
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_bytes() == other.as_bytes()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_bytes().hash(state);
     }
 }
 

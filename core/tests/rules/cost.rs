@@ -10,6 +10,11 @@ fn a_call_takes_at_most_64_bytes() {
 }
 
 #[test]
+fn a_key_takes_its_longest_text_and_one_byte() {
+    assert_eq!(size_of::<Key>(), Key::MAX_LEN + 1);
+}
+
+#[test]
 fn a_whole_call_allocates_nothing() {
     let measured = allocation_counter::measure(|| {
         let policy = Policy::OPENEMAIL;

@@ -81,3 +81,11 @@ fn a_key_and_its_refusal_can_be_printed() {
         assert!(error.to_string().contains(says), "{error}");
     }
 }
+
+#[test]
+fn a_generated_key_and_its_text_are_one_key() {
+    let generated = Key::from_entropy([7; 16]);
+    let keys = std::collections::HashSet::from([Key::new(generated.as_str()).unwrap()]);
+    assert!(keys.contains(&generated) && !keys.contains(&Key::from_entropy([8; 16])));
+    assert_ne!(generated, Key::from_entropy([8; 16]));
+}
