@@ -151,7 +151,7 @@ impl Call {
             return self.action(self.wait.saturating_sub(now.since(self.clock).0));
         }
         self.catch_up(now);
-        self.phase = self.settle(&outcome);
+        self.settle(&outcome);
         self.action(self.wait)
     }
 
@@ -223,7 +223,7 @@ impl Call {
             return matches!(self.phase, Phase::Waiting) && self.wait == 0;
         }
         if matches!(self.phase, Phase::InFlight) && self.wait == 0 {
-            self.phase = self.settle(&Outcome::UNCLASSIFIED);
+            self.settle(&Outcome::UNCLASSIFIED);
         }
         false
     }
@@ -244,11 +244,12 @@ impl Call {
             self.flags |= CLOCK_SET;
             // A resumed call may be in flight, and an origin asks how long it has been.
             self.sent_at = now;
-            self.clock = now;
         } else if now.is_past(self.clock) {
             self.age(now.since(self.clock).0);
-            self.clock = now;
+        } else {
+            return;
         }
+        self.clock = now;
     }
 
     #[inline]
@@ -260,14 +261,22 @@ impl Call {
         }
     }
 
-    /// Ends the attempt in flight. The order of the checks is the precedence of the reasons.
+    /// Ends the attempt in flight.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn settle(&mut self, outcome: &Outcome) -> Phase {
+    fn settle(&mut self, outcome: &Outcome) {
+        self.phase = self.phase_after(outcome);
+    }
+
+    /// The order of the checks is the precedence of the reasons.
+    #[inline(always)]
+    fn phase_after(&mut self, outcome: &Outcome) -> Phase {
         let earlier = self.effect;
         self.effect = earlier.max(outcome.effect);
         self.flags &= !REFRESHING;
         if outcome.verdict == Verdict::Blocked {
-            self.attempts = self.attempts.saturating_sub(1);
+            if let Some(before) = self.attempts.checked_sub(1) {
+                self.attempts = before;
+            }
             return Phase::GaveUp(Reason::Rejected);
         }
         self.hint = outcome.hint.measured();

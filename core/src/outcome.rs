@@ -29,6 +29,8 @@ pub struct Outcome {
 /// Whether another try is worthwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+// A tag of its own is read in fewer instructions than one that shares a byte with the reason.
+#[repr(u8)]
 pub(crate) enum Verdict {
     Success,
     Retry,
