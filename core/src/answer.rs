@@ -2,13 +2,11 @@
 
 use core::fmt;
 
-use crate::headers::is;
-use crate::hint::{Hint, Unit};
+use crate::hint::Hint;
 use crate::outcome::Verdict;
 use crate::policy::Dialect;
-use crate::scan::{Scan, word};
-use crate::time::Clock;
-use crate::{Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime, date};
+use crate::signals::Signals;
+use crate::{Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime};
 
 /// An HTTP response as the rules see it, from any transport.
 pub struct Answer<'a, H: ?Sized> {
@@ -70,83 +68,16 @@ impl Effect {
     /// mean that its first copy is still running.
     #[inline]
     pub fn of_status(status: u16, safety: Safety) -> Self {
+        if is_success(status) { Self::Applied } else { Self::of_failure(status, safety) }
+    }
+
+    #[inline]
+    fn of_failure(status: u16, safety: Safety) -> Self {
         match status {
-            _ if is_success(status) => Self::Applied,
-            408 | 499 => Self::Unknown,
+            408 => Self::Unknown,
             409 if safety == Safety::Keyed => Self::Unknown,
             307 | 308 | 400..=498 => Self::NotApplied,
             _ => Self::Unknown,
-        }
-    }
-}
-
-/// What a response's headers say about another try.
-struct Signals {
-    dialect: Dialect,
-    /// What an instant is measured against.
-    clock: Clock,
-    seconds: Hint,
-    millis: Hint,
-    /// The end of the rate-limit window.
-    reset: Hint,
-    /// That window is used up.
-    used_up: bool,
-    should_retry: Option<bool>,
-}
-
-impl Signals {
-    #[inline]
-    fn new(dialect: Dialect, clock: Clock) -> Self {
-        let (seconds, millis, reset) = (Hint::None, Hint::None, Hint::None);
-        Self { dialect, clock, seconds, millis, reset, used_up: false, should_retry: None }
-    }
-
-    #[inline]
-    fn read_all(&mut self, headers: &(impl Headers + ?Sized)) {
-        let wall = self.clock;
-        for (name, value) in headers.pairs() {
-            if is(name, "date")
-                && let date @ Some(_) = date::parse(value, wall)
-            {
-                self.clock = Clock::new(date);
-            }
-        }
-        for (name, value) in headers.pairs() {
-            self.read(name, Scan(value));
-        }
-    }
-
-    // One copy, however many kinds of headers a program has.
-    #[inline(never)]
-    fn read(&mut self, name: &[u8], value: Scan<'_>) {
-        let (hint, unit) = if is(name, "retry-after") {
-            (&mut self.seconds, Unit::Seconds)
-        } else if self.dialect != Dialect::Wide {
-            return;
-        } else if is(name, "retry-after-ms") || is(name, "x-ms-retry-after-ms") {
-            (&mut self.millis, Unit::Millis)
-        } else if is(name, "x-ratelimit-reset") {
-            (&mut self.reset, Unit::UnixSeconds)
-        } else {
-            return self.read_flag(name, value);
-        };
-        hint.widen(value, unit, self.clock);
-    }
-
-    fn read_flag(&mut self, name: &[u8], mut value: Scan<'_>) {
-        const TRUE: u32 = word("true");
-        const FALSE: u32 = word("false");
-        value.skip_blanks();
-        let zero = value.eat(b'0');
-        let word = if zero { 0 } else { value.word() };
-        value.skip_blanks();
-        if !value.0.is_empty() {
-            return;
-        }
-        self.used_up |= zero && is(name, "x-ratelimit-remaining");
-        let decides = word == FALSE || (word == TRUE && self.should_retry.is_none());
-        if decides && (is(name, "x-should-retry") || is(name, "stripe-should-retry")) {
-            self.should_retry = Some(word == TRUE);
         }
     }
 }
@@ -165,40 +96,38 @@ impl Policy {
     /// ```
     #[inline]
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
-        let effect = Effect::of_status(answer.status, safety);
-        if effect == Effect::Applied {
-            return Outcome::SUCCESS;
+        if is_success(answer.status) {
+            // `Outcome::SUCCESS` would be copied from flash, which takes more of it.
+            return Outcome::new(Verdict::Success, Effect::Applied);
         }
-        let mut signals = Signals::new(self.dialect, Clock::new(answer.wall));
-        signals.read_all(answer.headers);
-        self.classify_error(effect, answer.status, answer.code, &signals)
+        let mut room = [Hint::None; _];
+        let signals = Signals::read(&mut room, answer.headers, self.dialect, answer.wall);
+        self.classify_error(safety, answer.status, answer.code, signals)
     }
 
-    // Inlined into a driver, it takes more flash.
-    #[inline(never)]
     fn classify_error(
         &self,
-        effect: Effect,
+        safety: Safety,
         status: u16,
         code: Option<&str>,
-        signals: &Signals,
+        signals: Signals<'_>,
     ) -> Outcome {
-        let Signals { seconds, millis, reset, used_up, should_retry, .. } = signals;
-        let hint = if matches!(millis, Hint::None) { seconds } else { millis };
-        let rate_limited = *used_up
-            && matches!((status, hint), (403 | 429, Hint::None))
-            && !matches!(reset, Hint::None);
-        let (status, hint) = if rate_limited { (429, reset) } else { (status, hint) };
+        let effect = Effect::of_failure(status, safety);
+        let (status, hint) = match (status, signals.hint(), signals.reset()) {
+            (403 | 429, Hint::None, Some(reset)) => (429, reset),
+            (_, hint, _) => (status, hint),
+        };
+        let should_retry = signals.should_retry();
         let hinted = !matches!(hint, Hint::None);
         let throttled = matches!(status, 429 | 503);
         let mut outcome = Outcome { verdict: Verdict::Retry, effect, hint: *hint, throttled };
-        if code.is_some_and(|code| self.conflict_codes.contains(&code)) {
+        if code.is_some_and(|code| self.conflict_codes.iter().any(|all| all.contains(&code))) {
             // A conflict code says that this copy was turned away, whatever the key's first did.
             outcome.effect = Effect::of_status(status, Safety::Once);
             outcome.verdict = Verdict::Stop(Reason::KeyConflict);
         } else if !should_retry.unwrap_or_else(|| self.lists(status, hinted)) {
-            // Only on a keyed call does a 409 leave the effect unknown.
-            let running = (status, effect) == (409, Effect::Unknown)
+            let running = status == 409
+                && safety == Safety::Keyed
                 && self.dialect == Dialect::Wide
                 && should_retry.is_none();
             outcome.verdict = match (running, hinted, status) {

@@ -32,8 +32,10 @@ mod call;
 #[cfg(feature = "json")]
 mod conflict;
 mod date;
+mod duration;
 mod effect;
 mod failure;
+mod grammar;
 mod headers;
 mod hint;
 #[cfg(feature = "http")]
@@ -51,6 +53,7 @@ mod safety;
 mod scan;
 #[cfg(feature = "serde")]
 mod settings;
+mod signals;
 mod snapshot;
 #[cfg(feature = "serde")]
 mod stored;

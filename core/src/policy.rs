@@ -22,7 +22,8 @@ use crate::{Jitter, Millis, Route, Unlisted};
 pub struct Policy {
     pub(crate) schedule: Schedule,
     pub(crate) statuses: &'static [RangeInclusive<u16>],
-    pub(crate) conflict_codes: &'static [&'static str],
+    /// Only `json` finds a code in a body, so without it a program carries none.
+    pub(crate) conflict_codes: [&'static [&'static str]; cfg!(feature = "json") as usize],
     pub(crate) routes: &'static [Route],
     pub(crate) base_path: &'static str,
     pub(crate) unlisted: Unlisted,
@@ -200,7 +201,7 @@ impl Policy {
 
     /// The values of `error.code` by which the server says that a key belongs to another request.
     pub const fn conflict_codes(mut self, codes: &'static [&'static str]) -> Self {
-        self.conflict_codes = codes;
+        self.conflict_codes = [codes; _];
         self
     }
 

@@ -22,7 +22,7 @@ impl Policy {
             sharing: Sharing::BUDGET.set(Sharing::PAUSE, true),
         },
         statuses: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],
-        conflict_codes: &[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT],
+        conflict_codes: [&[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT]; _],
         routes: &[],
         base_path: "",
         unlisted: Unlisted::Inferred,

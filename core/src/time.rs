@@ -108,25 +108,6 @@ impl UnixTime {
     }
 }
 
-/// An `Option<UnixTime>` in half the space, so that it travels in registers.
-#[derive(Clone, Copy)]
-pub(crate) struct Clock(i64);
-
-impl Clock {
-    /// Its upper word tells it apart. A time that early, 292 million years ago, is moved a little.
-    const NONE: i64 = i64::MIN;
-
-    #[inline]
-    pub(crate) fn new(time: Option<UnixTime>) -> Self {
-        Self(time.map_or(Self::NONE, |time| time.0.max(Self::NONE + (1 << 32))))
-    }
-
-    #[inline]
-    pub(crate) fn get(self) -> Option<UnixTime> {
-        (self.0 >> 32 != Self::NONE >> 32).then_some(UnixTime(self.0))
-    }
-}
-
 #[cfg(feature = "std")]
 impl From<std::time::SystemTime> for UnixTime {
     fn from(time: std::time::SystemTime) -> Self {

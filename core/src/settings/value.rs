@@ -7,8 +7,7 @@ use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, Unexpected, Visitor};
 
 use super::name::{Name, Setting, same};
-use crate::scan::Scan;
-use crate::{Jitter, Millis, Policy, hint};
+use crate::{Jitter, Millis, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -28,8 +27,7 @@ pub(super) fn switch(text: &str) -> Option<bool> {
 }
 
 fn duration(text: &str) -> Option<u32> {
-    let mut scan = Scan(text.trim().as_bytes());
-    hint::duration(&mut scan).filter(|_| scan.0.is_empty())
+    crate::duration::parse(text.trim().as_bytes())
 }
 
 impl Expect {

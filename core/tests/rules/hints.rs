@@ -60,6 +60,9 @@ fn of_a_list_or_a_repeated_header_the_longest_valid_one_counts() {
         ("99x,2s", 2000),
     ]);
     spellings(&[(&format!("5, {IN_30_S}"), 30_000), (&format!("{IN_30_S}, 50"), 50_000)]);
+    // An item takes nothing from the one before it.
+    spellings(&[("0.5, 7", 7000), ("1h?, 7", 7000), (&format!("0.5, {IN_30_S}"), 30_000)]);
+    spellings(&[("2027-01-15T08:00:00+01:00, Fri Jan 15 08:00:30 2027", 30_000)]);
     assert_eq!(of(&[("retry-after", "8"), ("RETRY-AFTER", "2"), ("retry-after", "?")]), Some(8000));
 }
 
@@ -89,6 +92,7 @@ fn anything_else_is_no_hint() {
 #[test]
 fn a_date_with_other_text_after_it_is_no_hint() {
     assert_eq!(of(&[("retry-after", &format!("{IN_30_S} or so"))]), None);
+    assert_eq!(of(&[("retry-after", "Fri, 31 Feb 2027 08:00:30 GMT 5")]), None);
 }
 
 #[test]
@@ -157,6 +161,41 @@ fn a_reset_counts_only_with_nothing_remaining_on_a_429_or_403_with_no_other_hint
     assert_eq!(hint(&Policy::DEFAULT, 503, &USED_UP, Some(NOW)), None);
     let no_reset = Script::new().status(403).header(remaining.0, "0").status(200);
     assert_eq!(no_reset.run(&STEADY, Safety::Read).reason(), Some(Reason::NotRetryable));
+}
+
+#[test]
+fn a_limit_is_used_up_if_any_header_says_so_of_its_longest_window() {
+    let [(remaining, _), reset] = USED_UP;
+    for count in ["0", " 0 ", "0.0", "0, 0", "5, 0"] {
+        assert_eq!(of(&[(remaining, "59"), (remaining, count), reset]), Some(20_000), "{count}");
+    }
+    for count in ["0.4", "0, 5", "0s", "none", "true", ""] {
+        assert_eq!(of(&[(remaining, count), reset]), None, "{count}");
+    }
+}
+
+#[test]
+fn each_header_takes_only_its_own_spellings() {
+    let [remaining, (reset, _)] = USED_UP;
+    for value in [IN_30_S, "30s", "false"] {
+        assert_eq!(of(&[remaining, (reset, value)]), None, "{value}");
+        assert_eq!(of(&[("retry-after-ms", value)]), None, "{value}");
+    }
+    assert_eq!(of(&[("retry-after", "false")]), None);
+    assert_eq!(of(&[("date", "1800000020"), ("retry-after", IN_30_S)]), Some(30_000));
+}
+
+#[test]
+fn a_header_whose_name_is_only_like_a_hints_is_none() {
+    for name in ["", "retry", "retry-after-", "retry-after-msec", "x-retry-after", "retry\rafter"] {
+        assert_eq!(of(&[(name, "5")]), None, "{name:?}");
+    }
+}
+
+#[test]
+fn dates_that_a_proxy_joined_are_read_like_repeated_headers() {
+    let dates = "Fri, 15 Jan 2027 08:00:10 GMT, Fri, 15 Jan 2027 08:00:20 GMT";
+    assert_eq!(of(&[("retry-after", IN_30_S), ("date", dates)]), Some(10_000));
 }
 
 #[test]

@@ -93,7 +93,8 @@ fn should_retry_overrides_the_status_table() {
         assert!(retried(400, "true") && retried(400, " True "));
         assert!(!retried(503, "false") && !retried(503, "FALSE"));
         assert!(retried(503, "maybe") && !retried(400, "maybe"));
-        assert!(!retried(200, "true"));
+        assert!(retried(400, "true, true") && !retried(503, "true, false"));
+        assert!(!retried(400, "0") && !retried(400, "truer") && !retried(200, "true"));
     }
 }
 

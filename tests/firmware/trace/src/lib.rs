@@ -10,12 +10,25 @@ use redrive::{
 
 const CALLS: u32 = 300;
 const WALL: Option<UnixTime> = Some(UnixTime::from_secs(1_800_000_000));
-const HINTS: [&str; 10] = [
+const NAMES: [&str; 7] = [
+    "Date",
+    "retry-after-ms",
+    "X-Ms-Retry-After-Ms",
+    "x-ratelimit-remaining",
+    "x-should-retry",
+    "stripe-should-retry",
+    "age",
+];
+const HINTS: [&str; 14] = [
     "",
     "none",
     "0.503",
     "1m0s",
     "3600",
+    "1500µs",
+    "0",
+    "False",
+    "fri jan 15 08:00:06 2027",
     "0, 2",
     "1800000007",
     "Fri, 15 Jan 2027 08:00:05 GMT",
@@ -39,7 +52,11 @@ impl Script {
     }
 
     fn outcome(&mut self, policy: &Policy, safety: Safety) -> Outcome {
-        let headers = [("Retry-After", self.pick(&HINTS))];
+        let headers = [
+            ("Retry-After", self.pick(&HINTS)),
+            (self.pick(&NAMES), self.pick(&HINTS)),
+            ("x-ratelimit-reset", "1800000002"),
+        ];
         let body = self.pick(&["", "", r#"{"error":{"code":"idempotency_conflict"}}"#]);
         let (status, wall) = (self.pick(&[200, 200, 409, 429, 500, 503]), self.pick(&[WALL, None]));
         let answer = Answer::new(status, &headers).at(wall);
