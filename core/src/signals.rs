@@ -9,7 +9,7 @@ use crate::scan::{NONE, Scan, UNREAD};
 use crate::{Headers, Millis, UnixTime, date, duration};
 
 /// For each field but the date, the greatest valid item that it had, in a list or a repeated
-/// header. A flag, or a count of zero, is kept like a wait of that many milliseconds.
+/// header; of counts, the last. A flag or a count is kept like a wait of that many milliseconds.
 #[derive(Clone, Copy)]
 pub(crate) struct Signals<'a>(&'a Greatest);
 
@@ -71,7 +71,7 @@ impl<'a> Signals<'a> {
     /// The end of a rate-limit window that is used up.
     #[inline(always)]
     pub(crate) fn reset(self) -> Option<&'a Hint> {
-        let used_up = !matches!(self.of(REMAINING), Hint::None);
+        let used_up = matches!(self.of(REMAINING), Hint::After(Millis(0)));
         Some(self.of(RESET)).filter(|reset| used_up && !matches!(reset, Hint::None))
     }
 
@@ -130,10 +130,6 @@ impl Reader<'_> {
     #[inline(never)]
     fn keep(&mut self, scan: &Scan<'_>, millis: i64) {
         let (field, form) = (scan[Name], scan[Value]);
-        // A list has a count for each window. The greatest reset belongs to the last, the longest.
-        if field == REMAINING && (millis != 0 || !scan.is_at_end()) {
-            return;
-        }
         if TAKES.get(field as usize).is_none_or(|&forms| u32::from(forms) >> form & 1 == 0) {
             return;
         }
@@ -141,6 +137,10 @@ impl Reader<'_> {
             (self.has_clock, self.clock) = (true, UnixTime(millis));
             return;
         };
+        if field == REMAINING {
+            // Each window has a count. The greatest reset belongs to the last, the longest window.
+            *hint = Hint::None;
+        }
         hint.widen(Hint::new(
             millis,
             form >= HTTP_DATE || field == RESET,

@@ -164,13 +164,14 @@ fn a_reset_counts_only_with_nothing_remaining_on_a_429_or_403_with_no_other_hint
 }
 
 #[test]
-fn a_limit_is_used_up_if_any_header_says_so_of_its_longest_window() {
+fn the_last_remaining_count_decides_whether_repeated_or_joined() {
     let [(remaining, _), reset] = USED_UP;
-    for count in ["0", " 0 ", "0.0", "0, 0", "5, 0"] {
-        assert_eq!(of(&[(remaining, "59"), (remaining, count), reset]), Some(20_000), "{count}");
-    }
-    for count in ["0.4", "0, 5", "0s", "none", "true", ""] {
-        assert_eq!(of(&[(remaining, count), reset]), None, "{count}");
+    let used_up = [["5", "0"], ["0", "0"], ["0", ""], ["?", " 0.0 "]].map(|counts| (counts, true));
+    let not = [["0", "5"], ["0", "0.4"], ["5", "0s"], ["true", ""]].map(|counts| (counts, false));
+    for ([first, last], is_used_up) in used_up.into_iter().chain(not) {
+        let (joined, expected) = (format!("{first}, {last}"), is_used_up.then_some(20_000));
+        assert_eq!(of(&[(remaining, first), (remaining, last), reset]), expected, "{joined}");
+        assert_eq!(of(&[(remaining, &joined), reset]), expected, "{joined}");
     }
 }
 
