@@ -1,4 +1,4 @@
-//! Makes a key, then retries an HTTP request under every rule of the default policy.
+//! Makes a key, then retries an HTTP request under the default policy, with no origin or error body.
 #![no_std]
 #![no_main]
 
