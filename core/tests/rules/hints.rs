@@ -119,6 +119,19 @@ fn an_instant_is_measured_against_the_responses_date_before_the_wall_clock() {
 }
 
 #[test]
+fn each_form_of_a_date_serves_as_a_hint_and_as_the_responses_date() {
+    for date in [
+        "Fri, 15 Jan 2027 08:00:20 GMT",
+        "Friday, 15-Jan-27 08:00:20 GMT",
+        "Fri Jan 15 08:00:20 2027",
+        "2027-01-15T08:00:20Z",
+    ] {
+        assert_eq!(of(&[("retry-after", date)]), Some(20_000), "{date}");
+        assert_eq!(of(&[("date", date), ("retry-after", IN_30_S)]), Some(10_000), "{date}");
+    }
+}
+
+#[test]
 fn a_past_instant_is_zero() {
     spellings(&[("Fri, 15 Jan 2027 07:59:59 GMT", 0), ("0001-01-01T00:00:00Z", 0)]);
 }
