@@ -115,7 +115,7 @@ impl Reader<'_> {
     /// Takes a value as a number. If it is invalid, its form becomes `NONE`.
     #[inline(always)]
     fn item(&self, scan: &mut Scan<'_>) -> i64 {
-        let bare = if scan[Name] > REMAINING { unit::S } else { unit::MS };
+        let bare = if scan[Name] == RETRY_AFTER_MS { unit::MS } else { unit::S };
         let millis = match scan.value() {
             NUMBER | DURATION => duration::read(scan, bare).map(u64::cast_signed),
             HTTP_DATE..=RFC_3339 => date::read(scan, &self.clock).map(UnixTime::as_millis),
