@@ -221,6 +221,39 @@ fn a_call_that_gets_no_turn_is_sent_in_time_all_the_same() {
     }
 }
 
+/// When calls that come ten a second after a pause get a turn. Each may take 2 s, and either times
+/// out or is never heard of again.
+fn turns_without_answers(times_out: bool) -> Vec<u32> {
+    let policy = Policy::DEFAULT.attempt_timeout(Duration::from_secs(2));
+    let origin = Origin::new();
+    let _ = refuse(&origin, &policy, 429, "1", Tick(0));
+    let mut sent: Vec<(u32, Call)> = Vec::new();
+    for now in (0..20_000).step_by(100) {
+        for (_, call) in sent.iter_mut().filter(|(at, _)| times_out && at + 2000 == now) {
+            let _ = origin.report(call, 1, Outcome::UNCLASSIFIED, Tick(now));
+        }
+        let mut call = Call::new(&policy, Safety::Once, now);
+        if let Action::Send { .. } = origin.poll(&mut call, Tick(now)) {
+            sent.push((now, call));
+        }
+    }
+    sent.into_iter().map(|(at, _)| at).collect()
+}
+
+#[test]
+fn when_no_turn_comes_back_one_attempt_goes_each_second() {
+    let first_turns = [1000, 1100, 1200].into_iter();
+    let expected: Vec<_> = first_turns.chain((2200..20_000).step_by(1000)).collect();
+    assert_eq!(turns_without_answers(false), expected);
+}
+
+#[test]
+fn timeouts_put_off_the_next_attempt_by_up_to_nine_seconds() {
+    // Four timeouts add 8 s to the second, and the next two add 4 s.
+    let expected = [1000, 1100, 1200, 2200, 11_200, 12_200, 17_200, 18_200];
+    assert_eq!(turns_without_answers(true), expected);
+}
+
 #[test]
 fn a_rare_hinted_refusal_delays_only_its_own_call() {
     for (status, clients, timeout) in [(503, 1, 1.0), (503, 30, 30.0), (429, 1, 1.0)] {

@@ -88,4 +88,6 @@ fn a_generated_key_and_its_text_are_one_key() {
     let keys = std::collections::HashSet::from([Key::new(generated.as_str()).unwrap()]);
     assert!(keys.contains(&generated) && !keys.contains(&Key::from_entropy([8; 16])));
     assert_ne!(generated, Key::from_entropy([8; 16]));
+    let hash = |key| std::hash::BuildHasher::hash_one(keys.hasher(), key);
+    assert_ne!(hash(generated), hash(Key::from_entropy([8; 16])));
 }
