@@ -67,8 +67,7 @@ impl Key {
     /// If it is empty, too long, or holds a character that a header could change or lose.
     pub fn new(text: impl AsRef<[u8]>) -> Result<Self, KeyError> {
         let text = text.as_ref();
-        Self::check(text)?;
-        let len = NonZeroU8::new(text.len() as u8).ok_or(KeyError::Empty)?;
+        let len = Self::check(text)?;
         let mut bytes = [0; Self::MAX_LEN];
         bytes.get_mut(..text.len()).ok_or(KeyError::TooLong)?.copy_from_slice(text);
         Ok(Self(Text::Given(Given { bytes, len })))
@@ -90,8 +89,9 @@ impl Key {
         let mut bytes = [0; Self::MAX_LEN];
         let mut room = Room(&mut bytes);
         write!(room, "{cause}").map_err(|_| KeyError::TooLong)?;
-        let len = Self::MAX_LEN - room.0.len();
-        Self::new(bytes.get(..len).unwrap_or_default())
+        let written = Self::MAX_LEN - room.0.len();
+        let len = Self::check(bytes.get(..written).unwrap_or_default())?;
+        Ok(Self(Text::Given(Given { bytes, len })))
     }
 
     /// The key of message `index` in the batch that has this key.
@@ -150,11 +150,11 @@ impl Key {
         core::str::from_utf8(self.as_bytes()).unwrap_or_default()
     }
 
-    pub(crate) fn check(text: &[u8]) -> Result<(), KeyError> {
-        let last = text.len().checked_sub(1).ok_or(KeyError::Empty)?;
-        if last >= Self::MAX_LEN {
-            return Err(KeyError::TooLong);
-        }
+    /// The length of a valid key.
+    pub(crate) fn check(text: &[u8]) -> Result<NonZeroU8, KeyError> {
+        let len = u8::try_from(text.len()).map_err(|_| KeyError::TooLong)?;
+        let len = NonZeroU8::new(len).ok_or(KeyError::Empty)?;
+        let last = text.len() - 1;
         // No early exit, so that the usual, valid key is checked many bytes at a time.
         let visible = text.iter().fold(true, |all, byte| all & byte.is_ascii_graphic());
         let wrong = |&(at, &byte): &(usize, &u8)| {
@@ -162,7 +162,7 @@ impl Key {
         };
         match (!visible).then(|| text.iter().enumerate().find(wrong)).flatten() {
             Some((at, _)) => Err(KeyError::Character { at: at as u8 }),
-            None => Ok(()),
+            None => Ok(len),
         }
     }
 }
