@@ -19,10 +19,3 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN]
         self.as_slice().pairs()
     }
 }
-
-/// Whether `text` is the lower-case `word` in any letter case.
-#[cfg_attr(not(target_os = "none"), inline)]
-pub(crate) fn is(text: &[u8], word: &str) -> bool {
-    text.len() == word.len()
-        && text.iter().zip(word.as_bytes()).all(|(a, &b)| a.to_ascii_lowercase() == b)
-}

@@ -1,6 +1,5 @@
 //! How a request's safety is found before it is sent.
 
-use crate::headers::is;
 use crate::{Headers, Key, KeyError, Policy, Safety, Unlisted, route};
 
 /// How to send a request.
@@ -36,13 +35,14 @@ impl Policy {
     ) -> Result<Plan, KeyError> {
         let (mut key, mut conditional) = (None, false);
         for (name, value) in headers.pairs() {
-            if is(name, Key::HEADER) {
+            if name.eq_ignore_ascii_case(Key::HEADER.as_bytes()) {
                 Key::check(value)?;
                 if key.replace(value).is_some_and(|earlier| earlier != value) {
                     return Err(KeyError::Ambiguous);
                 }
             }
-            conditional |= is(name, "if") || name.get(..3).is_some_and(|start| is(start, "if-"));
+            conditional |= name.eq_ignore_ascii_case(b"if")
+                || name.get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"if-"));
         }
         let inferred = || match (method, self.unlisted) {
             ("GET" | "HEAD" | "OPTIONS" | "TRACE" | "QUERY", _) => Safety::Read,

@@ -4,7 +4,6 @@
 //! applied behind a later hop's status, and would carry its key to a server that never saw it.
 
 use crate::Safety;
-use crate::headers::is;
 
 /// Whether a response with this status, and a `Location`, is followed within the attempt.
 pub fn is_followed(safety: Safety, method: &str, status: u16) -> bool {
@@ -30,5 +29,5 @@ pub fn crosses_origins(name: &str) -> bool {
         "range",
         "user-agent",
     ];
-    HARMLESS.iter().any(|harmless| is(name.as_bytes(), harmless))
+    HARMLESS.iter().any(|harmless| name.eq_ignore_ascii_case(harmless))
 }
