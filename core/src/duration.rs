@@ -2,7 +2,8 @@
 
 use crate::grammar::unit::{H, M, MS, S};
 use crate::grammar::{Term, Unit, Whole};
-use crate::scan::{NONE, Scan, saturate};
+use crate::scan::{NONE, Scan};
+use crate::time::saturate;
 
 /// The milliseconds, rounded up, in the number that was just taken, which counts `bare` units. If
 /// it had a unit of its own, the terms that follow are taken too, and the sum saturates.

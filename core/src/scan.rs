@@ -5,6 +5,7 @@
 use core::ops::{Index, IndexMut};
 
 use crate::grammar::{CODES, PARTS, RUNS, STARTS};
+use crate::time::saturate;
 
 /// A run or a rule.
 pub(crate) trait Part: Copy {
@@ -162,11 +163,6 @@ impl<P: Part> IndexMut<P> for Scan<'_> {
     fn index_mut(&mut self, _: P) -> &mut u32 {
         &mut self.values[P::CODE]
     }
-}
-
-#[inline(always)]
-pub(crate) fn saturate(value: u64) -> u32 {
-    u32::try_from(value).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]

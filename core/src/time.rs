@@ -17,6 +17,11 @@ impl Millis {
     }
 }
 
+#[inline(always)]
+pub(crate) fn saturate(value: u64) -> u32 {
+    u32::try_from(value).unwrap_or(u32::MAX)
+}
+
 impl From<Millis> for Duration {
     #[inline]
     fn from(Millis(ms): Millis) -> Self {
@@ -104,7 +109,7 @@ impl UnixTime {
         if self <= earlier {
             return 0;
         }
-        u32::try_from(self.0.wrapping_sub(earlier.0) as u64).unwrap_or(u32::MAX)
+        saturate(self.0.wrapping_sub(earlier.0) as u64)
     }
 }
 
