@@ -23,60 +23,33 @@
 #[cfg(feature = "std")]
 extern crate std;
 
-mod answer;
-mod atomic;
-mod backoff;
-mod breaker;
-mod budget;
 mod call;
-#[cfg(feature = "json")]
-mod conflict;
-mod date;
-mod duration;
-mod effect;
-mod failure;
-mod grammar;
-mod headers;
-mod hint;
-#[cfg(feature = "http")]
 mod http;
 mod key;
 mod origin;
-mod outcome;
-mod pause;
-mod plan;
 mod policy;
-mod presets;
-pub mod redirect;
-mod route;
-mod safety;
-mod scan;
-#[cfg(feature = "serde")]
-mod settings;
-mod signals;
-mod snapshot;
-#[cfg(feature = "serde")]
-mod stored;
-mod strain;
 mod time;
 
-pub use answer::Answer;
-pub use backoff::Jitter;
-pub use breaker::Breaker;
-pub use call::{Action, Call};
-pub use effect::Effect;
-pub use failure::{Failure, Reason};
-pub use headers::Headers;
+pub use call::backoff::Jitter;
+pub use call::effect::Effect;
+pub use call::failure::{Failure, Reason};
+pub use call::limit::TimeLimit;
+pub use call::machine::{Action, Call};
+pub use call::outcome::{Advice, Outcome};
+pub use call::safety::Safety;
+pub use call::snapshot::{ResumeError, Snapshot};
+#[cfg(feature = "serde")]
+pub use call::stored::SnapshotError;
 pub use key::{Key, KeyError};
 pub use origin::Origin;
-pub use outcome::{Advice, Outcome};
-pub use plan::Plan;
+pub use origin::breaker::Breaker;
 pub use policy::Policy;
-pub use route::{Route, Unlisted};
-pub use safety::Safety;
+pub use policy::route::{Route, Unlisted};
 #[cfg(feature = "serde")]
-pub use settings::Settings;
-pub use snapshot::Snapshot;
-#[cfg(feature = "serde")]
-pub use stored::SnapshotError;
+pub use policy::settings::Settings;
 pub use time::{Millis, Tick, UnixTime};
+
+pub use self::http::answer::Answer;
+pub use self::http::headers::Headers;
+pub use self::http::plan::Plan;
+pub use self::http::redirect;

@@ -94,3 +94,16 @@ fn retry_100_000_waits_the_cap_even_when_that_is_the_longest_time() {
     assert_eq!((run.attempts(), run.reason()), (100_001, Some(Reason::AttemptsExhausted)));
     assert_eq!(run.waits().last(), Some(&Policy::MAX_TIME));
 }
+
+#[test]
+fn each_ceiling_is_larger_by_the_growth_factor() {
+    let waits = |factor| {
+        let policy = STEADY.retries(3).growth(factor);
+        waits_ms(&Script::new().lost().run(&policy, Safety::Read))
+    };
+    assert_eq!(waits(1.6), [300, 480, 768]);
+    assert_eq!(waits(1e9), [300, 10_000, 10_000]);
+    for constant in [1.0, 0.5, f32::NAN] {
+        assert_eq!(waits(constant), [300; 3]);
+    }
+}

@@ -17,7 +17,7 @@ fn an_early_wake_sleeps_the_remainder() {
 
 #[test]
 fn a_late_wake_rechecks_the_deadline() {
-    assert_eq!(waiting(&STEADY, Safety::Read, LOST).poll(Tick(119_999)), send(2, 1));
+    assert_eq!(waiting(&STEADY, Safety::Read, LOST).poll(Tick(119_999)), send(2, 600_000));
     let failure = gave_up(waiting(&STEADY, Safety::Read, LOST).poll(Tick(120_000)));
     assert_eq!((failure.reason(), failure.attempts()), (Reason::Deadline, 1));
 }

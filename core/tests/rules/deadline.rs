@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redrive::{Action, Call, Effect, Millis, Outcome, Policy, Reason, Safety, Tick};
+use redrive::{Action, Call, Effect, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
 use redrive_sim::Script;
 
 use crate::scene::{LOST, POLICIES, STEADY, gave_up, in_flight, ms, secs, send, sleep, waiting};
@@ -26,15 +26,74 @@ fn a_poll_in_flight_sleeps_out_the_timeout_and_then_counts_the_attempt_as_lost()
     assert_eq!(call.poll(Tick(29_999)), sleep(1));
     assert_eq!(call.poll(Tick(30_000)), sleep(300));
     assert_eq!(call.effect(), Effect::Unknown);
-    let once = gave_up(in_flight(&STEADY, Safety::Once).poll(Tick(30_000)));
+    let once = gave_up(in_flight(&STEADY, Safety::Once).poll(Tick(600_000)));
     assert_eq!(once.reason(), Reason::UnsafeToRepeat);
 }
 
+/// The timeout of each attempt of a call that never gets an answer.
+fn timeouts(mut call: Call) -> Vec<u32> {
+    let (mut now, mut seconds) = (Tick(0), Vec::new());
+    loop {
+        now = match call.poll(now) {
+            Action::Send { timeout, .. } => {
+                seconds.push(timeout.0 / 1000);
+                now.after(timeout)
+            }
+            Action::Sleep(wait) => now.after(wait),
+            Action::Done | Action::GiveUp(_) => return seconds,
+        }
+    }
+}
+
 #[test]
-fn the_default_ends_a_call_at_120_s() {
-    let run = Script::new().timeout().run(&Policy::DEFAULT, Safety::Read);
-    assert_eq!((run.attempts(), run.reason()), (4, Some(Reason::Deadline)));
-    assert_eq!(run.elapsed(), secs(120));
+fn the_default_timeout_doubles_and_an_attempt_that_none_could_follow_gets_ten_minutes() {
+    let read = |policy| Call::new(&policy, Safety::Read, 0);
+    assert_eq!(timeouts(read(STEADY)), [30, 60, 600]);
+    assert_eq!(timeouts(read(STEADY.no_deadline())), [30, 60, 120, 240, 480, 600, 600]);
+    assert_eq!(timeouts(read(STEADY.retries(0))), [600]);
+    assert_eq!(timeouts(read(STEADY).not_replayable()), [600]);
+    assert_eq!(timeouts(Call::new(&STEADY, Safety::Once, 0)), [600]);
+    assert_eq!(timeouts(read(STEADY).retried_outside()), [30]);
+}
+
+#[test]
+fn only_a_timeout_makes_the_next_one_longer() {
+    assert_eq!(waiting(&STEADY, Safety::Read, LOST).poll(Tick(300)), send(2, 30_000));
+}
+
+#[test]
+fn a_timeout_that_was_set_is_kept_exactly_and_the_default_deadline_does_not_cut_it() {
+    let of = |policy, safety| timeouts(Call::new(&policy, safety, 0));
+    assert_eq!(of(STEADY.attempt_timeout(secs(50)), Safety::Read), [50, 50, 50]);
+    assert_eq!(of(STEADY.attempt_timeout(secs(5)), Safety::Once), [5]);
+    assert_eq!(of(STEADY.attempt_timeout(secs(900)), Safety::Read), [900]);
+    assert_eq!(of(STEADY.no_attempt_timeout(), Safety::Read), [u32::MAX / 1000]);
+    assert_eq!(of(Policy::OPENEMAIL, Safety::Read), [30, 30, 30]);
+}
+
+#[test]
+fn a_transports_timeout_replaces_only_the_guess() {
+    let first = |policy: Policy| policy.transport_timeout(secs(600)).first_timeout();
+    assert_eq!(first(STEADY), Some(secs(600)));
+    assert_eq!(first(STEADY.attempt_timeout(secs(5))), Some(secs(5)));
+    assert_eq!(first(STEADY.no_attempt_timeout()), None);
+}
+
+#[test]
+fn the_default_deadline_makes_room_for_a_hint_that_was_allowed() {
+    let script = Script::new().status(429).header("retry-after", "300").status(200);
+    assert!(script.run(&STEADY.max_hint(secs(300)), Safety::Read).is_ok());
+    let chosen = STEADY.deadline(secs(120)).max_hint(secs(300));
+    assert_eq!(script.run(&chosen, Safety::Read).reason(), Some(Reason::Deadline));
+}
+
+#[test]
+fn a_call_names_the_limit_that_cuts_its_attempt() {
+    let limit = |policy: Policy, at| in_flight(&policy, Safety::Read).limit_at(Tick(at));
+    assert_eq!(limit(STEADY, 30_000), TimeLimit::DefaultTimeout(Millis(30_000)));
+    let chosen = STEADY.attempt_timeout(secs(2)).deadline(secs(3));
+    assert_eq!(limit(chosen, 2000), TimeLimit::AttemptTimeout(Millis(2000)));
+    assert_eq!(limit(chosen, 3000), TimeLimit::Deadline);
 }
 
 #[test]
@@ -93,7 +152,7 @@ fn a_success_that_is_reported_past_the_deadline_is_still_a_success() {
 #[test]
 fn an_upload_that_advances_is_cut_only_by_a_deadline_that_someone_chose() {
     let timeout =
-        |policy: Policy, at| in_flight(&policy, Safety::Once).timeout_after_progress(Tick(at));
+        |policy: Policy, at| in_flight(&policy, Safety::Read).timeout_after_progress(Tick(at));
     assert_eq!(timeout(STEADY, 500_000), Millis(30_000));
     assert_eq!(timeout(STEADY.no_deadline(), 500_000), Millis(30_000));
     let chosen = STEADY.deadline(secs(120));

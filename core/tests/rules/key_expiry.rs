@@ -45,3 +45,10 @@ fn the_margin_is_an_hour_or_half_of_a_short_lifetime() {
         assert_eq!(gave_up(wake(trusted)).reason(), Reason::KeyExpired);
     }
 }
+
+#[test]
+fn a_key_ages_while_the_machine_is_suspended() {
+    let mut call = waiting(&STEADY, Safety::Keyed, LOST);
+    call.suspended(redrive::Millis(23 * HOUR));
+    assert_eq!(gave_up(call.poll(Tick(300))).reason(), Reason::KeyExpired);
+}

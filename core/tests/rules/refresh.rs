@@ -23,7 +23,7 @@ fn the_first_401_is_followed_at_once_by_an_attempt_with_fresh_credentials() {
     let mut call = refreshable(&STEADY.retries(0), Safety::Once);
     assert!(!call.needs_refresh());
     assert_eq!(call.report(1, status(401), Tick(0)), sleep(0));
-    assert_eq!((call.poll(Tick(0)), call.needs_refresh()), (send(2, 30_000), true));
+    assert_eq!((call.poll(Tick(0)), call.needs_refresh()), (send(2, 600_000), true));
     assert_eq!(call.report(2, Outcome::SUCCESS, Tick(0)), Action::Done);
 }
 
@@ -33,7 +33,7 @@ fn a_refresh_uses_up_no_retry_and_happens_once() {
     assert_eq!(call.report(1, status(401), Tick(0)), sleep(0));
     assert_eq!(call.poll(Tick(0)), send(2, 30_000));
     assert_eq!(call.report(2, LOST, Tick(0)), sleep(300));
-    assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 30_000), false));
+    assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 600_000), false));
     assert_eq!(gave_up(call.report(3, status(401), Tick(300))).reason(), Reason::NotRetryable);
 }
 
@@ -70,4 +70,13 @@ fn a_refresh_never_repeats_a_streamed_body() {
 fn a_refresh_keeps_to_the_deadline() {
     let mut call = refreshable(&STEADY.deadline(secs(1)), Safety::Read);
     assert_eq!(gave_up(call.report(1, status(401), Tick(1000))).reason(), Reason::Deadline);
+}
+
+#[test]
+fn a_refresh_that_failed_before_the_request_left_is_still_due() {
+    let mut call = refreshable(&STEADY, Safety::Read);
+    assert_eq!(call.report(1, status(401), Tick(0)), sleep(0));
+    assert_eq!(call.poll(Tick(0)), send(2, 30_000));
+    assert_eq!(call.report(2, Outcome::UNPREPARED, Tick(0)), sleep(300));
+    assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 30_000), true));
 }

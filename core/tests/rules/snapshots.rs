@@ -51,7 +51,7 @@ fn a_create_that_was_in_flight_is_not_sent_again() {
 #[test]
 fn a_create_that_was_provably_not_applied_goes_on() {
     let mut call = saved(&waiting(&STEADY, Safety::Once, REFUSED)).resume(&STEADY, later(300));
-    assert_eq!((call.effect(), call.poll(BOOT)), (Effect::NotApplied, send(2, 30_000)));
+    assert_eq!((call.effect(), call.poll(BOOT)), (Effect::NotApplied, send(2, 600_000)));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_hint_carries_over_less_the_time_that_has_passed() {
 #[test]
 fn the_deadline_carries_over_and_counts_the_time_that_the_process_was_down() {
     let snapshot = stored(&waiting(&STEADY, Safety::Keyed, LOST), Tick(20_000), Some(NOW));
-    for policy in [STEADY, PATIENT] {
+    for policy in [STEADY.deadline(secs(120)), PATIENT] {
         assert_eq!(snapshot.resume(&policy, later(99_000)).poll(BOOT), send(2, 1000));
         let failure = gave_up(snapshot.resume(&policy, later(100_000)).poll(BOOT));
         assert_eq!(failure.reason(), Reason::Deadline);
@@ -141,4 +141,17 @@ fn a_call_that_had_ended_sends_nothing() {
         assert!(saved(&call).has_ended());
         assert_eq!(saved(&call).resume(&STEADY, None).poll(BOOT), ending);
     }
+}
+
+#[test]
+fn a_call_goes_on_only_if_it_has_not_ended_and_has_its_own_key() {
+    use redrive::ResumeError::{Ended, NoKey, OtherKey};
+
+    let (mut call, key) = (waiting(&STEADY, Safety::Keyed, LOST), Key::new("a").unwrap());
+    let (with, without) =
+        (call.snapshot(Some(&key), Tick(0), None), call.snapshot(None, Tick(0), None));
+    assert_eq!([with.check(None), with.check(Some(b"a")), without.check(Some(b"a"))], [Ok(()); 3]);
+    assert_eq!((with.check(Some(b"b")), without.check(None)), (Err(OtherKey), Err(NoKey)));
+    let _ = call.cancel();
+    assert_eq!(call.snapshot(Some(&key), Tick(0), None).check(None), Err(Ended));
 }

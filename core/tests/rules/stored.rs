@@ -46,7 +46,8 @@ fn version_1_opens_and_resumes_in_both_formats() {
     );
     let mut call = in_flight.resume(&Policy::DEFAULT, later);
     assert!(matches!(call.poll(Tick(0)), Action::Sleep(_)));
-    assert_eq!(call.poll(Tick(109_000)), send(2, 1000));
+    assert_eq!(call.clone().poll(Tick(109_000)), send(2, 600_000));
+    assert!(matches!(call.poll(Tick(110_000)), Action::GiveUp(_)));
 
     assert_eq!(waiting.resume(&Policy::FRONTMAIL, later).poll(Tick(0)), sleep(20_000));
 

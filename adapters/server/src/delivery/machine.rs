@@ -6,7 +6,6 @@ use std::time::Duration;
 use redrive::{Action, Call, Effect, Key, Outcome, Reason, Safety, Snapshot, Tick, UnixTime};
 
 use super::format::{Progress, Stage, Visit};
-use super::provider::refuses_for_good;
 use super::{Provider, Rules};
 use crate::time::{after, millis};
 
@@ -145,7 +144,7 @@ impl Delivery {
                     let until = after(now, hint).as_millis();
                     self.progress.resting.insert(visit.provider.clone(), until);
                 }
-                if outcome.is_some_and(refuses_for_good) {
+                if outcome.is_some_and(|outcome| outcome.is_refused_for_good()) {
                     self.progress.refused.push(visit.provider.clone());
                 }
                 self.leave(rules, visit, safety, failure.effect(), failure.reason(), now);

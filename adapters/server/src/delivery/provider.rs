@@ -1,7 +1,6 @@
 //! One provider, and what its answers mean for a message.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use redrive::{Action, Answer, Breaker, Call, Effect, Headers, Origin, Outcome, Policy};
 use redrive::{Reason, Safety, Tick, UnixTime};
@@ -51,7 +50,7 @@ impl Provider {
         if body.is_none_or(|body| body.len() > Self::MAX_ERROR_BODY) {
             // What is missing may have been a conflict code, which forbids a failover.
             outcome.at_least(Effect::Unknown)
-        } else if refuses_for_good(outcome) && !matches!(status, 400 | 413 | 422) {
+        } else if outcome.is_refused_for_good() && !matches!(status, 400 | 413 | 422) {
             // A 403 or a 404 is about the account or the address, which their owner can mend.
             read_as(401)
         } else {
@@ -59,16 +58,9 @@ impl Provider {
         }
     }
 
-    /// Why an attempt that was lost at `since` may not be repeated at `now`. A call in just that
-    /// state is asked, so that the rules of safety and of a key's age stay in the core.
+    /// Why an attempt that was lost at `since` may not be repeated at `now`.
     pub(super) fn forbids_repeat(&self, since: UnixTime, now: UnixTime) -> Option<Reason> {
-        let policy = self.policy.no_deadline().retries(1).base_delay(Duration::ZERO);
-        let mut lost = Call::new(&policy, self.safety, 0);
-        _ = lost.poll(Tick(0));
-        match lost.snapshot(None, Tick(0), Some(since)).resume(&policy, Some(now)).poll(Tick(0)) {
-            Action::GiveUp(failure) => Some(failure.reason()),
-            _ => None,
-        }
+        self.policy.forbids_repeat(self.safety, since, now)
     }
 
     /// One step of a call that has run in this process.
@@ -82,26 +74,10 @@ impl Provider {
     /// The first step of a call that was read back.
     pub(super) fn resume(&self, call: &mut Call, outcome: Option<Outcome>, now: Tick) -> Action {
         match outcome {
-            Some(outcome) => {
-                // The call has forgotten when it sent, so its answer could not close the breaker.
-                let mut witness = Call::new(&self.policy, self.safety, 0);
-                _ = witness.poll(now);
-                _ = self.step(&mut witness, Some(outcome), now);
-                call.report(call.attempts(), outcome, now)
-            }
-            None if matches!(call.clone().poll(now), Action::Send { .. }) => {
-                self.origin.poll(call, now)
-            }
+            Some(_) => self.step(call, outcome, now),
+            None if call.is_waiting() => self.step(call, None, now),
             // An attempt that was lost with its process is no failure of the provider's.
             None => call.poll(now),
         }
     }
-}
-
-/// Whether the provider turned the message away, and would with fresh credentials too.
-pub(super) fn refuses_for_good(outcome: Outcome) -> bool {
-    let mut call = Call::new(&Policy::DEFAULT, Safety::Read, 0).refreshable();
-    _ = call.poll(Tick(0));
-    matches!(call.report(1, outcome, Tick(0)), Action::GiveUp(failure)
-        if (failure.reason(), failure.effect()) == (Reason::NotRetryable, Effect::NotApplied))
 }

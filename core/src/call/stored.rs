@@ -5,8 +5,8 @@ use core::fmt;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::call::Phase;
-use crate::snapshot::Progress;
+use super::machine::Phase;
+use super::snapshot::Progress;
 use crate::{Effect, Key, Safety, Snapshot};
 
 const VERSION: u8 = 1;

@@ -1,10 +1,10 @@
-//! A cursor that takes the parts of [the grammar](crate::grammar) from a header's name or value.
+//! A cursor that takes the parts of [the grammar](crate::http::grammar) from a header's name or value.
 
 #![expect(clippy::indexing_slicing, reason = "each index is a code that is known to be a part's")]
 
 use core::ops::{Index, IndexMut};
 
-use crate::grammar::{CODES, PARTS, RUNS, STARTS};
+use crate::http::grammar::{CODES, PARTS, RUNS, STARTS};
 use crate::time::saturate;
 
 /// A run or a rule.
@@ -172,7 +172,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::grammar::{End, Name, Term, Value};
+    use crate::http::grammar::{End, Name, Term, Value};
 
     fn spellings() -> impl Strategy<Value = impl AsRef<[u8]> + core::fmt::Debug> {
         const TIME: &str = "[0-2][0-9]:[0-6][0-9]:[0-6][0-9]";

@@ -1,10 +1,12 @@
 //! The instant that a date names, in the three forms of RFC 9110 §5.6.7 or that of RFC 3339.
 
 use crate::UnixTime;
-use crate::grammar::form::{HTTP_DATE, RFC_850, RFC_3339};
-use crate::grammar::{AnyBlanks, Day, Hour, Minute, Month, MonthName, OffsetHour, OffsetMinute};
-use crate::grammar::{Second, ShortYear, UTC, Value, Year, Zone};
-use crate::scan::{Scan, UNREAD};
+use crate::http::grammar::form::{HTTP_DATE, RFC_850, RFC_3339};
+use crate::http::grammar::{
+    AnyBlanks, Day, Hour, Minute, Month, MonthName, OffsetHour, OffsetMinute,
+};
+use crate::http::grammar::{Second, ShortYear, UTC, Value, Year, Zone};
+use crate::http::scan::{Scan, UNREAD};
 
 impl UnixTime {
     /// Reads a date in one of RFC 9110's three forms or RFC 3339's, in any letter case.

@@ -3,7 +3,7 @@
 //! A queue that grows past the timeout fails every request, and retries keep it there. It has to
 //! be noticed while requests still succeed, without mistaking a slow endpoint for one.
 
-use crate::atomic::{Stamp, Word};
+use crate::origin::atomic::{Stamp, Word};
 use crate::{Call, Tick};
 
 /// Slow attempts in a row that mean a stall. Fewer are common where some requests get lost.
@@ -44,7 +44,7 @@ impl Strain {
     pub(crate) fn answered(&self, call: &Call, draining: bool) -> bool {
         let latency = call.latency();
         // Only an upload that made progress outlasts its timeout. It says nothing of a queue.
-        let telling = latency <= call.left.timeout;
+        let telling = latency <= call.allowed;
         let every = if draining { SAMPLE_WHILE_DRAINING } else { SAMPLE_EVERY };
         if telling && self.sampled.age(call.clock) >= every {
             self.sample(latency, call.clock);
@@ -91,7 +91,7 @@ impl Strain {
     #[inline]
     fn is_slow(&self, call: &Call) -> bool {
         let (latency, usual) = (call.latency(), self.usual.get());
-        latency > usual + call.left.timeout.saturating_sub(usual) / 4
+        latency > usual + call.allowed.saturating_sub(usual) / 4
             && self.answered.age(call.clock) >= latency - latency / 8
     }
 
@@ -132,6 +132,6 @@ impl Call {
     /// Whether that attempt took about all the time that it had.
     #[inline]
     pub(crate) fn timed_out(&self) -> bool {
-        self.latency() >= self.left.timeout - self.left.timeout / 8
+        self.latency() >= self.allowed - self.allowed / 8
     }
 }

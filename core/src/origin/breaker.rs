@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use crate::atomic::{Stamp, Word};
-use crate::budget::QUIET_ALONE;
+use crate::origin::atomic::{Stamp, Word};
+use crate::origin::budget::QUIET_ALONE;
 use crate::policy::time;
 use crate::{Call, Tick};
 

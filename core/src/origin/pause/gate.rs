@@ -4,7 +4,7 @@
 //! grows while the server keeps up and shrinks once it queues.
 
 use super::LONGEST;
-use crate::atomic::{Stamp, Timer, Word};
+use crate::origin::atomic::{Stamp, Timer, Word};
 use crate::{Call, Tick};
 
 /// What a request costs.

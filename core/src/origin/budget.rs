@@ -1,7 +1,8 @@
 //! The retry budget: answers earn retries, and a client that hears nothing may still probe.
 
-use crate::atomic::{Stamp, Timer, Word};
-use crate::strain::Strain;
+use crate::call::notes::Fare;
+use crate::origin::atomic::{Stamp, Timer, Word};
+use crate::origin::strain::Strain;
 use crate::{Call, Tick};
 
 /// What a retry or a hedge costs.
@@ -19,18 +20,6 @@ pub(crate) const QUIET_ALONE: u32 = 125;
 /// The same among other calls. It grows by half with each probe.
 const QUIET_AMONG_OTHERS: u32 = 1000;
 const QUIET_AT_MOST: u32 = 15_000;
-
-/// How a call's next attempt is paid for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fare {
-    /// It follows no failure that this origin saw.
-    Free = 0,
-    /// Paid when the failure came, out of earnings that would have overflowed before the retry.
-    Prepaid = 1,
-    Due = 2,
-    /// The server asked the call to come back.
-    Invited = 3,
-}
 
 #[derive(Debug)]
 pub(crate) struct Budget {

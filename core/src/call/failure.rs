@@ -68,6 +68,12 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The failure of a call that was blocked locally before its first attempt. `effect` is what
+    /// it had done before it was stored, if it is being resumed.
+    pub const fn rejected(effect: Effect) -> Self {
+        Self { reason: Reason::Rejected, effect, attempts: 0, hint: None, max_hint: Millis(0) }
+    }
+
     /// Why no further attempt was made.
     pub const fn reason(&self) -> Reason {
         self.reason

@@ -2,10 +2,10 @@
 
 use core::fmt;
 
-use crate::hint::Hint;
-use crate::outcome::Verdict;
+use crate::call::hint::Hint;
+use crate::call::outcome::{Load, Verdict};
+use crate::http::signals::Signals;
 use crate::policy::Dialect;
-use crate::signals::Signals;
 use crate::{Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime};
 
 /// An HTTP response as the rules see it, from any transport.
@@ -36,7 +36,7 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
     #[must_use]
     pub fn body(mut self, body: &'a [u8]) -> Self {
         if !is_success(self.status) {
-            self.code = crate::conflict::error_code(body);
+            self.code = crate::http::conflict::error_code(body);
         }
         self
     }
@@ -98,7 +98,7 @@ impl Policy {
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
         if is_success(answer.status) {
             // `Outcome::SUCCESS` would be copied from flash, which takes more of it.
-            return Outcome::new(Verdict::Success, Effect::Applied);
+            return Outcome::new(Verdict::Success, Effect::Applied, Load::Answered);
         }
         let mut room = [Hint::None; _];
         let signals = Signals::read(&mut room, answer.headers, self.dialect, answer.wall);
@@ -119,8 +119,14 @@ impl Policy {
         };
         let should_retry = signals.should_retry();
         let hinted = !matches!(hint, Hint::None);
-        let throttled = matches!(status, 429 | 503);
-        let mut outcome = Outcome { verdict: Verdict::Retry, effect, hint: *hint, throttled };
+        let load = match (status, effect) {
+            (429, _) => Load::Throttled,
+            (503, _) => Load::Shedding,
+            (_, Effect::NotApplied) => Load::Answered,
+            _ => Load::Failing,
+        };
+        let mut outcome =
+            Outcome { verdict: Verdict::Retry, effect, hint: *hint, load, quota: None };
         if code.is_some_and(|code| self.conflict_codes.iter().any(|all| all.contains(&code))) {
             // A conflict code says that this copy was turned away, whatever the key's first did.
             outcome.effect = Effect::of_status(status, Safety::Once);

@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use crate::policy::{DeadlineKind, Dialect, Manner, Schedule, Sharing, key_trust};
+use super::{Dialect, key_trust};
+use crate::call::schedule::{LimitKind, Manner, Schedule};
 use crate::{Jitter, Policy, Route, Safety, Unlisted};
 
 impl Policy {
@@ -18,8 +19,11 @@ impl Policy {
             key_trust: key_trust(Duration::from_secs(24 * 3600)),
             jitter: Jitter::UpperHalf,
             manner: Manner::Default,
-            deadline_kind: DeadlineKind::Soft,
-            sharing: Sharing::BUDGET.set(Sharing::PAUSE, true),
+            growth: 200,
+            timeout_kind: LimitKind::Guess,
+            deadline_kind: LimitKind::Guess,
+            budget: true,
+            shared_pause: true,
         },
         statuses: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],
         conflict_codes: [&[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT]; _],
@@ -43,6 +47,7 @@ impl Policy {
         .retries(2)
         .base_delay(Duration::from_millis(500))
         .max_delay(Duration::from_secs(8))
+        .attempt_timeout(Duration::from_secs(30))
         .statuses(&[408..=408, 429..=429, 500..=500, 502..=504])
         .conflict_codes(&[OPENEMAIL_CONFLICT])
         .routes(OPENEMAIL_ROUTES)
@@ -54,11 +59,16 @@ impl Policy {
     }
 
     const fn sdk(dialect: Dialect) -> Self {
-        let mut policy = Self::DEFAULT.no_deadline();
+        let mut policy = Self::DEFAULT.no_deadline().budget(false).shared_pause(false);
         policy.schedule.manner = Manner::Sdk;
-        policy.schedule.sharing = Sharing::NONE;
         policy.dialect = dialect;
         policy
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::DEFAULT
     }
 }
 

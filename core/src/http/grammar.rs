@@ -8,7 +8,7 @@ mod compile;
 
 use compile::grammar;
 
-use crate::scan::{ANY, NONE, Run, Scan};
+use crate::http::scan::{ANY, NONE, Run, Scan};
 
 /// The values of [`Value`].
 pub(crate) mod form {

@@ -1,9 +1,9 @@
-//! Turns the grammar into the two shapes that [`Scan`](crate::scan::Scan) can follow: a program of
+//! Turns the grammar into the two shapes that [`Scan`](crate::http::scan::Scan) can follow: a program of
 //! one byte for each step, which is small, and a function for each part, which is fast.
 
 #![expect(clippy::indexing_slicing, reason = "this runs in the compiler")]
 
-use crate::scan::{FIRST_VALUE, NONE};
+use crate::http::scan::{FIRST_VALUE, NONE};
 
 /// A rule's forms: the codes of each one's parts, and its value.
 pub(super) type Rule = &'static [(&'static [&'static [u8]], u32)];
@@ -57,14 +57,14 @@ macro_rules! grammar {
     (@codes $text:literal) => { $text.as_bytes() };
 
     (@take $scan:ident _) => { grammar!(@take $scan AnyBlanks) };
-    (@take $scan:ident $part:ident) => { $crate::scan::Part::take_from($part, $scan) };
+    (@take $scan:ident $part:ident) => { $crate::http::scan::Part::take_from($part, $scan) };
     (@take $scan:ident $text:literal) => { $text.bytes().all(|byte| $scan.take_byte(byte)) };
 
     (@part $part:ident |$scan:ident| $take:expr) => {
         #[derive(Clone, Copy)]
         pub(crate) struct $part;
 
-        impl $crate::scan::Part for $part {
+        impl $crate::http::scan::Part for $part {
             const CODE: usize = Code::$part as usize;
 
             #[inline(always)]

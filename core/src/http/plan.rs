@@ -1,6 +1,7 @@
 //! How a request's safety is found before it is sent.
 
-use crate::{Headers, Key, KeyError, Policy, Safety, Unlisted, route};
+use crate::policy::route;
+use crate::{Headers, Key, KeyError, Policy, Safety, Unlisted};
 
 /// How to send a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

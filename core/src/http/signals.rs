@@ -1,12 +1,15 @@
 //! What a response's headers say about another try.
 
-use crate::grammar::field::{DATE, REMAINING, RESET, RETRY_AFTER, RETRY_AFTER_MS, SHOULD_RETRY};
-use crate::grammar::form::{DURATION, FALSE, HTTP_DATE, NUMBER, RFC_850, RFC_3339, TRUE};
-use crate::grammar::{End, Name, Value, unit};
-use crate::hint::Hint;
+use crate::call::hint::Hint;
+use crate::http::grammar::field::{
+    DATE, REMAINING, RESET, RETRY_AFTER, RETRY_AFTER_MS, SHOULD_RETRY,
+};
+use crate::http::grammar::form::{DURATION, FALSE, HTTP_DATE, NUMBER, RFC_850, RFC_3339, TRUE};
+use crate::http::grammar::{End, Name, Value, unit};
+use crate::http::scan::{NONE, Scan, UNREAD};
+use crate::http::{date, duration};
 use crate::policy::Dialect;
-use crate::scan::{NONE, Scan, UNREAD};
-use crate::{Headers, Millis, UnixTime, date, duration};
+use crate::{Headers, Millis, UnixTime};
 
 /// For each field but the date, the greatest valid item that it had, in a list or a repeated
 /// header; of counts, the last. A flag or a count is kept like a wait of that many milliseconds.

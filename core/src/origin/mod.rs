@@ -1,12 +1,18 @@
 //! What one client's calls to one server share, and how a call consults it.
 
-use crate::breaker::Circuit;
-use crate::budget::{Budget, Fare};
-use crate::call::Phase;
-use crate::outcome::Verdict;
-use crate::pause::{Echo, MOST_IN_A_ROW, Pause, Refusal};
-use crate::policy::Sharing;
-use crate::{Action, Breaker, Call, Effect, Outcome, Reason, Safety, Tick};
+mod atomic;
+pub(crate) mod breaker;
+mod budget;
+mod pause;
+mod strain;
+
+use self::breaker::Circuit;
+use self::budget::Budget;
+use self::pause::{Echo, Pause, Refusal};
+use crate::call::machine::Phase;
+use crate::call::notes::{Fare, Notes};
+use crate::call::outcome::{Load, Verdict};
+use crate::{Action, Breaker, Call, Outcome, Reason, Safety, Tick};
 
 /// What one client's calls to one server share: a retry budget, a pause and an optional breaker.
 ///
@@ -60,10 +66,10 @@ impl Origin {
         {
             return self.poll_open(circuit, call);
         }
-        if self.pause.is_on(call.clock) && call.left.sharing.has(Sharing::PAUSE) {
+        if self.pause.is_on(call.clock) && call.left.shared_pause {
             return self.poll_paused(call);
         }
-        if self.budget.admits(call.fare(), call) { call.send() } else { self.hold_back(call) }
+        if self.budget.admits(call.notes.fare, call) { call.send() } else { self.hold_back(call) }
     }
 
     /// [`Call::report`], which also tells the origin how the server is doing.
@@ -120,11 +126,11 @@ impl Origin {
         if let Some(action) = self.paused(call) {
             return action;
         }
-        call.begin_waiting();
+        begin_waiting(call);
         if let Some(action) = self.pause.queue(call, call.latency()) {
             return action;
         }
-        if self.budget.admits(call.fare(), call) {
+        if self.budget.admits(call.notes.fare, call) {
             return call.send();
         }
         // The turn was not used.
@@ -133,11 +139,11 @@ impl Origin {
     }
 
     fn paused(&self, call: &mut Call) -> Option<Action> {
-        let rest = self.pause.rest(call.clock).filter(|_| call.left.sharing.has(Sharing::PAUSE))?;
-        let action = self.pause.hold(call, rest, call.pauses())?;
-        let pauses = call.pauses() + 1;
-        call.begin_waiting();
-        call.note(call.fare(), pauses);
+        let rest = self.pause.rest(call.clock).filter(|_| call.left.shared_pause)?;
+        let action = self.pause.hold(call, rest, call.notes.pauses)?;
+        let pauses = call.notes.pauses + 1;
+        begin_waiting(call);
+        call.notes.pauses = pauses;
         Some(action)
     }
 
@@ -180,27 +186,29 @@ impl Origin {
             Verdict::RetryIfRunning
             | Verdict::RetryIfRefreshed
             | Verdict::Stop(Reason::NotRetryable | Reason::KeyConflict)
-                if outcome.effect != Effect::Unknown && !outcome.throttled =>
+                if outcome.load == Load::Answered =>
             {
                 self.answered(call);
             }
             _ => self.pause.hear(Echo::Failed, call),
         }
-        let (hint, sharing) = (outcome.hint.measured(), call.left.sharing);
-        let pause = hint.filter(|_| outcome.throttled && sharing.has(Sharing::PAUSE));
-        let is_429 = outcome.throttled && outcome.effect == Effect::NotApplied;
+        let hint = outcome.hint.measured();
+        let pause = hint.filter(|_| {
+            matches!(outcome.load, Load::Shedding | Load::Throttled) && call.left.shared_pause
+        });
+        let is_429 = outcome.load == Load::Throttled;
         if let Some(hint) = pause {
             let refusal = if is_429 { Refusal::TooMany } else { Refusal::Unavailable };
             self.pause.refused(refusal, hint, call);
         }
         let retries = call.phase == Phase::Waiting && !call.needs_refresh();
-        let fare = match retries && sharing.has(Sharing::BUDGET) {
+        let fare = match retries && call.left.budget {
             false => Fare::Free,
             // A server that is down may well hint at every attempt, and is believed twice.
             true if is_429 || (hint.is_some() && call.attempts <= 2) => Fare::Invited,
             true => self.budget.prepay(),
         };
-        call.note(fare, pause.is_some().into());
+        call.notes = Notes { fare, pauses: pause.is_some().into() };
     }
 }
 
@@ -218,50 +226,10 @@ impl Default for Origin {
     }
 }
 
-// The upper four bits of `Call::flags` are the origin's notes on the call's next attempt.
-const FARE_SHIFT: u8 = 4;
-const PAUSES_SHIFT: u8 = 6;
-const _: () = assert!(MOST_IN_A_ROW <= u8::MAX >> PAUSES_SHIFT);
-
-impl Call {
-    #[inline]
-    fn note(&mut self, fare: Fare, pauses: u8) {
-        self.flags = self.flags & 0x0f | (fare as u8) << FARE_SHIFT | pauses << PAUSES_SHIFT;
-    }
-
-    #[inline]
-    fn fare(&self) -> Fare {
-        match self.flags >> FARE_SHIFT & 3 {
-            0 => Fare::Free,
-            1 => Fare::Prepaid,
-            2 => Fare::Due,
-            _ => Fare::Invited,
-        }
-    }
-
-    /// How many pauses the call has sat out since its last attempt.
-    #[inline]
-    fn pauses(&self) -> u8 {
-        self.flags >> PAUSES_SHIFT
-    }
-
-    /// Makes `sent_at` say since when the next attempt has waited, as it already does for a retry.
-    fn begin_waiting(&mut self) {
-        if self.pauses() == 0 && self.fare() == Fare::Free {
-            self.sent_at = self.clock;
-            self.note(Fare::Free, 1);
-        }
-    }
-
-    /// Uses up the retry that is due without sending it.
-    #[cold]
-    fn skip(&mut self) -> Action {
-        // Its chances come no faster than if it had been sent and refused again.
-        let hint = self.hint.map_or(0, |hint| hint.0);
-        let least = hint.saturating_add(self.dice.below(hint / 10 + 1));
-        match self.take_retry().map(|backoff| self.sleep(backoff.max(least))) {
-            Some(sleep @ Action::Sleep(_)) => sleep,
-            _ => self.give_up(Reason::Overloaded),
-        }
+/// Makes `sent_at` say since when the next attempt has waited, as it already does for a retry.
+fn begin_waiting(call: &mut Call) {
+    if call.notes == Notes::BLANK {
+        call.sent_at = call.clock;
+        call.notes.pauses = 1;
     }
 }

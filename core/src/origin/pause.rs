@@ -4,7 +4,7 @@ mod gate;
 
 pub(crate) use self::gate::Echo;
 use self::gate::Gate;
-use crate::atomic::{Timer, Word};
+use crate::origin::atomic::{Timer, Word};
 use crate::{Action, Call, Millis, Reason, Tick};
 
 /// One bad header cannot lock a client out for longer.

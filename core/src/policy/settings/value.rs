@@ -27,7 +27,7 @@ pub(super) fn switch(text: &str) -> Option<bool> {
 }
 
 fn duration(text: &str) -> Option<u32> {
-    crate::duration::parse(text.trim().as_bytes())
+    crate::http::duration::parse(text.trim().as_bytes())
 }
 
 impl Expect {
@@ -69,7 +69,7 @@ impl Expect {
             return self.switch(on);
         }
         match self.0.setting {
-            Setting::Preset => crate::presets::named(text).map(Value::Preset),
+            Setting::Preset => crate::policy::presets::named(text).map(Value::Preset),
             Setting::Jitter => {
                 JITTERS.into_iter().find(|(name, _)| same(name, text)).map(|j| Value::Jitter(j.1))
             }

@@ -3,11 +3,15 @@
 //! On a host the steps are always inlined, which keeps a call in registers. On bare metal they
 //! are not, which keeps one copy in flash.
 
-use crate::backoff::Dice;
-use crate::hint::Hint;
-use crate::outcome::Verdict;
-use crate::policy::{DeadlineKind, Manner, Schedule};
-use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick};
+use super::backoff::Dice;
+use super::hint::Hint;
+use super::notes::Notes;
+use super::outcome::Verdict;
+use super::schedule::{LimitKind, Manner, Schedule};
+use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
+
+/// What the default gives an attempt that no other could follow, since cutting it gains nothing.
+const LAST_CHANCE: u32 = 600_000;
 
 /// What the driver does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,24 +60,26 @@ pub enum Action {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-// In this order, Thumb's short loads reach the bytes, and no run of zeros is cleared by `memset`.
-#[repr(C)]
 pub struct Call {
     pub(crate) safety: Safety,
     /// The effect of the attempts that have ended.
     pub(crate) effect: Effect,
     pub(crate) phase: Phase,
-    /// The lower four bits are below. The upper four are the origin's.
-    pub(crate) flags: u8,
+    replayable: bool,
+    refresh: Refresh,
+    clock_is_set: bool,
+    pub(crate) notes: Notes,
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(crate) left: Schedule,
     /// What is left of the current wait, or of the timeout of the attempt in flight.
     pub(crate) wait: u32,
-    /// The latest reading, once `CLOCK_SET`.
+    /// The latest reading.
     pub(crate) clock: Tick,
     pub(crate) dice: Dice,
     /// When the latest attempt began.
     pub(crate) sent_at: Tick,
+    /// The timeout that the latest attempt was given, before any deadline cut it.
+    pub(crate) allowed: u32,
     pub(crate) attempts: u32,
     pub(crate) hint: Option<Millis>,
 }
@@ -90,10 +96,14 @@ pub(crate) enum Phase {
     GaveUp(Reason),
 }
 
-const CLOCK_SET: u8 = 1;
-const NOT_REPLAYABLE: u8 = 2;
-const CAN_REFRESH: u8 = 4;
-const REFRESHING: u8 = 8;
+/// Where a call stands with its one refresh of credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+enum Refresh {
+    Unavailable,
+    Available,
+    Due,
+}
 
 impl Call {
     /// A call that has not started. Its deadline runs from the first [`Call::poll`].
@@ -101,28 +111,29 @@ impl Call {
     /// `seed` decides the jitter. Calls that fail together need different seeds.
     #[inline]
     pub const fn new(policy: &Policy, safety: Safety, seed: u32) -> Self {
-        // Capped here as well, because a plain copy links `memcpy` into firmware.
-        let Schedule { ceiling, cap, .. } = policy.schedule;
-        let ceiling = if ceiling < cap { ceiling } else { cap };
         Self {
-            left: Schedule { ceiling, ..policy.schedule },
+            left: policy.schedule,
             wait: 0,
             clock: Tick(0),
             sent_at: Tick(0),
+            allowed: policy.schedule.timeout,
             attempts: 0,
             hint: None,
             dice: Dice(seed),
             safety,
             effect: Effect::NotApplied,
             phase: Phase::Waiting,
-            flags: 0,
+            replayable: true,
+            refresh: Refresh::Unavailable,
+            clock_is_set: false,
+            notes: Notes::BLANK,
         }
     }
 
     /// Says that the request can be sent only once, because its body is a stream.
     #[must_use]
     pub const fn not_replayable(mut self) -> Self {
-        self.flags |= NOT_REPLAYABLE;
+        self.replayable = false;
         self
     }
 
@@ -131,7 +142,18 @@ impl Call {
     /// retry instead. See [`Call::needs_refresh`].
     #[must_use]
     pub const fn refreshable(mut self) -> Self {
-        self.flags |= CAN_REFRESH;
+        self.refresh = Refresh::Available;
+        self
+    }
+
+    /// Leaves the retries to a call around this one, so that the two do not multiply.
+    #[must_use]
+    pub const fn retried_outside(mut self) -> Self {
+        self.left.retries = 0;
+        // Its attempt can be repeated, so it is no last chance.
+        if let (LimitKind::Guess, false) = (self.left.timeout_kind, self.is_once()) {
+            self.left.timeout_kind = LimitKind::Set;
+        }
         self
     }
 
@@ -164,20 +186,49 @@ impl Call {
         self.action(0)
     }
 
-    /// The timeout of the attempt in flight, counted anew from `at`, when its upload last advanced.
+    /// Says that the machine was suspended for this long, which its ticks did not count. The
+    /// server's memory of the key has aged all the same.
+    pub fn suspended(&mut self, span: Millis) {
+        self.left.key_trust = self.left.key_trust.saturating_sub(span.0);
+    }
+
+    /// The timeout of the attempt in flight, counted anew from `at`, when its bytes last moved.
+    #[inline]
     pub fn timeout_after_progress(&self, at: Tick) -> Millis {
-        Millis(match self.left.deadline_kind {
-            DeadlineKind::Hard => {
-                self.left.timeout.min(self.left.deadline.saturating_sub(at.since(self.clock).0))
-            }
-            DeadlineKind::Soft | DeadlineKind::None => self.left.timeout,
-        })
+        Millis(self.allowed.min(self.until_deadline(at).map_or(u32::MAX, |left| left.0)))
+    }
+
+    /// The time from `at` to a deadline that was set. The default's cuts nothing, so it has none.
+    #[inline]
+    pub fn until_deadline(&self, at: Tick) -> Option<Millis> {
+        let left = self.left.deadline.saturating_sub(at.since(self.clock).0);
+        (self.left.deadline_kind == LimitKind::Set).then_some(Millis(left))
+    }
+
+    /// The limit that an attempt has met, if it is cut at `at`.
+    pub fn limit_at(&self, at: Tick) -> TimeLimit {
+        match (self.until_deadline(at), self.left.timeout_kind) {
+            (Some(Millis(0)), _) => TimeLimit::Deadline,
+            (_, LimitKind::Guess) => TimeLimit::DefaultTimeout(Millis(self.allowed)),
+            _ => TimeLimit::AttemptTimeout(Millis(self.allowed)),
+        }
+    }
+
+    /// How long the attempt in flight may take to connect, where a driver can tell, and how long
+    /// its response's body may be silent. That is its timeout, unless it got a last chance's.
+    pub const fn usual_timeout(&self) -> Millis {
+        Millis(self.left.timeout)
     }
 
     /// What the call may have done so far.
     #[inline]
     pub fn effect(&self) -> Effect {
         if self.phase == Phase::InFlight { self.effect.max(Effect::Unknown) } else { self.effect }
+    }
+
+    /// Whether the call is before or between its attempts.
+    pub fn is_waiting(&self) -> bool {
+        self.phase == Phase::Waiting
     }
 
     /// How many attempts have begun.
@@ -195,12 +246,17 @@ impl Call {
     /// Whether this attempt follows a 401, and must carry fresh credentials for the same account.
     #[inline]
     pub const fn needs_refresh(&self) -> bool {
-        self.flags & REFRESHING != 0
+        matches!(self.refresh, Refresh::Due)
     }
 
     #[inline]
     pub(crate) const fn is_replayable(&self) -> bool {
-        self.flags & NOT_REPLAYABLE == 0
+        self.replayable
+    }
+
+    #[inline]
+    const fn is_once(&self) -> bool {
+        matches!(self.safety, Safety::Once)
     }
 
     #[inline]
@@ -234,14 +290,23 @@ impl Call {
         self.phase = Phase::InFlight;
         self.attempts = self.attempts.saturating_add(1);
         self.sent_at = self.clock;
-        self.wait = self.left.timeout.min(self.left.deadline);
+        let is_last_chance = self.left.timeout_kind == LimitKind::Guess
+            && (self.is_once()
+                || !self.replayable
+                || self.left.retries == 0
+                || self.left.timeout >= self.left.deadline);
+        self.allowed = if is_last_chance { LAST_CHANCE } else { self.left.timeout };
+        self.wait = match self.left.deadline_kind {
+            LimitKind::Set => self.allowed.min(self.left.deadline),
+            LimitKind::Guess | LimitKind::Off => self.allowed,
+        };
         Action::Send { attempt: self.attempts, timeout: Millis(self.wait) }
     }
 
     #[inline]
     pub(crate) fn catch_up(&mut self, now: Tick) {
-        if self.flags & CLOCK_SET == 0 {
-            self.flags |= CLOCK_SET;
+        if !self.clock_is_set {
+            self.clock_is_set = true;
             // A resumed call may be in flight, and an origin asks how long it has been.
             self.sent_at = now;
         } else if now.is_past(self.clock) {
@@ -256,7 +321,7 @@ impl Call {
     pub(crate) fn age(&mut self, span: u32) {
         self.wait = self.wait.saturating_sub(span);
         self.left.key_trust = self.left.key_trust.saturating_sub(span);
-        if self.left.deadline_kind != DeadlineKind::None {
+        if self.left.deadline_kind != LimitKind::Off {
             self.left.deadline = self.left.deadline.saturating_sub(span);
         }
     }
@@ -264,6 +329,10 @@ impl Call {
     /// Ends the attempt in flight.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn settle(&mut self, outcome: &Outcome) {
+        let timed_out = self.clock.since(self.sent_at).0 >= self.allowed;
+        if timed_out && self.left.timeout_kind == LimitKind::Guess {
+            self.left.timeout = LAST_CHANCE.min(self.left.timeout * 2);
+        }
         self.phase = self.phase_after(outcome);
     }
 
@@ -272,24 +341,24 @@ impl Call {
     fn phase_after(&mut self, outcome: &Outcome) -> Phase {
         let earlier = self.effect;
         self.effect = earlier.max(outcome.effect);
-        self.flags &= !REFRESHING;
+        // A refresh is still due if the attempt never reached the server with it.
+        if self.refresh == Refresh::Due && !outcome.was_never_sent() {
+            self.refresh = Refresh::Unavailable;
+        }
         if outcome.verdict == Verdict::Blocked {
-            if let Some(before) = self.attempts.checked_sub(1) {
-                self.attempts = before;
-            }
+            self.attempts = self.attempts.saturating_sub(1);
             return Phase::GaveUp(Reason::Rejected);
         }
         self.hint = outcome.hint.measured();
-        let unsafe_to_repeat = self.safety == Safety::Once && self.effect != Effect::NotApplied;
-        let replayable = self.is_replayable();
+        let unsafe_to_repeat = self.is_once() && self.effect != Effect::NotApplied;
         match outcome.verdict {
             Verdict::Retry => {}
             Verdict::Success => return Phase::Done,
             Verdict::RetryIfRunning if earlier != Effect::NotApplied => {}
             Verdict::RetryIfRefreshed
-                if self.flags & CAN_REFRESH != 0 && replayable && !unsafe_to_repeat =>
+                if self.refresh == Refresh::Available && self.replayable && !unsafe_to_repeat =>
             {
-                self.flags = self.flags & !CAN_REFRESH | REFRESHING;
+                self.refresh = Refresh::Due;
                 if matches!(outcome.hint, Hint::None) {
                     self.wait = 0;
                     return self.waiting();
@@ -299,13 +368,13 @@ impl Call {
             _ => return Phase::GaveUp(Reason::NotRetryable),
         }
         let sdk = self.left.manner == Manner::Sdk;
-        if unsafe_to_repeat || (self.safety == Safety::Once && sdk) {
+        if unsafe_to_repeat || (self.is_once() && sdk) {
             return Phase::GaveUp(Reason::UnsafeToRepeat);
         }
         let Some(backoff) = self.take_retry() else {
             return Phase::GaveUp(Reason::AttemptsExhausted);
         };
-        if !replayable {
+        if !self.replayable {
             return Phase::GaveUp(Reason::NotReplayable);
         }
         self.wait = backoff;
@@ -315,25 +384,40 @@ impl Call {
             Hint::After(Millis(hint)) if hint <= self.left.max_hint => hint,
             Hint::After(_) => return Phase::GaveUp(Reason::HintTooLong),
         };
-        self.wait = if sdk { hint } else { backoff.max(hint + self.dice.below(hint / 10 + 1)) };
+        self.wait = if sdk { hint } else { backoff.max(self.spread(hint)) };
         self.waiting()
+    }
+
+    /// A hint, made up to a tenth longer so that those who got it do not return together.
+    #[inline]
+    fn spread(&mut self, hint: u32) -> u32 {
+        hint.saturating_add(self.dice.below(hint / 10 + 1))
     }
 
     /// Uses up a retry and draws its backoff, if one is left.
     #[inline]
     pub(crate) fn take_retry(&mut self) -> Option<u32> {
         self.left.retries = self.left.retries.checked_sub(1)?;
-        let ceiling = self.left.ceiling.min(self.left.cap);
-        self.left.ceiling = ceiling * 2;
-        Some(self.left.jitter.draw(ceiling, &mut self.dice))
+        Some(self.left.jitter.draw(self.left.next_ceiling(), &mut self.dice))
     }
 
-    /// Waits for the next attempt, or gives up now if it could not be made.
+    /// Puts off the attempt that is due, or gives up now if it could not be made then.
     #[inline]
     pub(crate) fn sleep(&mut self, wait: u32) -> Action {
         self.wait = wait;
         self.phase = self.waiting();
         self.action(wait)
+    }
+
+    /// Uses up the retry that is due without sending it.
+    #[cold]
+    pub(crate) fn skip(&mut self) -> Action {
+        // Its chances come no faster than if it had been sent and refused again.
+        let least = self.spread(self.hint.map_or(0, |hint| hint.0));
+        match self.take_retry().map(|backoff| self.sleep(backoff.max(least))) {
+            Some(sleep @ Action::Sleep(_)) => sleep,
+            _ => self.give_up(Reason::Overloaded),
+        }
     }
 
     /// Waiting, unless no attempt could start when the current wait ends.

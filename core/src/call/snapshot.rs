@@ -1,9 +1,11 @@
 //! A call's progress, in a form that outlives its process and its clock.
 
-use crate::backoff::Dice;
-use crate::call::Phase;
-use crate::policy::DeadlineKind;
-use crate::{Call, Effect, Key, Millis, Policy, Safety, Tick, UnixTime};
+use core::fmt;
+
+use super::backoff::Dice;
+use super::machine::Phase;
+use super::schedule::LimitKind;
+use crate::{Call, Effect, Key, Millis, Policy, Reason, Safety, Tick, UnixTime};
 
 /// A call with its key, ready to be stored and resumed in another process or after a reboot.
 ///
@@ -56,7 +58,7 @@ impl Call {
     pub fn snapshot(&self, key: Option<&Key>, now: Tick, wall: Option<UnixTime>) -> Snapshot {
         let mut call = self.clone();
         call.catch_up(now);
-        let has_deadline = call.left.deadline_kind != DeadlineKind::None;
+        let has_deadline = call.left.deadline_kind != LimitKind::Off;
         let progress = Progress {
             safety: call.safety,
             effect: call.effect(),
@@ -77,6 +79,49 @@ impl Call {
 
 /// How far behind the saving machine's clock the resuming one's may be.
 const SKEW_MS: u32 = 60_000;
+
+/// The time between two readings of the wall clock, if they can be believed.
+fn elapsed(then: UnixTime, now: UnixTime) -> Option<u32> {
+    (then >= UnixTime::PLAUSIBLE && then.since(now) <= SKEW_MS).then(|| now.since(then))
+}
+
+impl Policy {
+    /// Why a request that was first sent at `since`, and may have been applied, must not go out
+    /// again at `now`. It is for work that outlives one [`Call`].
+    pub fn forbids_repeat(&self, safety: Safety, since: UnixTime, now: UnixTime) -> Option<Reason> {
+        let is_remembered = elapsed(since, now).is_some_and(|age| age < self.schedule.key_trust);
+        match safety {
+            Safety::Once => Some(Reason::UnsafeToRepeat),
+            Safety::Keyed if !is_remembered => Some(Reason::KeyExpired),
+            _ => None,
+        }
+    }
+}
+
+/// Why a stored call cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum ResumeError {
+    /// It had already succeeded or given up.
+    Ended,
+    /// It was stored with another key than it is given now.
+    OtherKey,
+    /// It is keyed, and its key is neither stored nor given.
+    NoKey,
+}
+
+impl fmt::Display for ResumeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ended => "the snapshot is of a call that has ended",
+            Self::OtherKey => "the snapshot is of a call with another key",
+            Self::NoKey => "the snapshot is of a keyed call, but holds no key",
+        })
+    }
+}
+
+impl core::error::Error for ResumeError {}
 
 impl Snapshot {
     /// The call, ready to be polled on any clock.
@@ -99,19 +144,29 @@ impl Snapshot {
         call.left.key_trust = saved.key_trust_ms;
         call.left.deadline = saved.deadline_ms.unwrap_or(u32::MAX);
         call.left.deadline_kind = match (saved.deadline_ms, call.left.deadline_kind) {
-            (None, _) => DeadlineKind::None,
-            (Some(_), DeadlineKind::None) => DeadlineKind::Hard,
+            (None, _) => LimitKind::Off,
+            (Some(_), LimitKind::Off) => LimitKind::Set,
             (Some(_), kind) => kind,
         };
-        match (saved.saved_at_ms.map(UnixTime), wall) {
-            (Some(then), Some(now))
-                if then >= UnixTime::PLAUSIBLE && then.since(now) <= SKEW_MS =>
-            {
-                call.age(now.since(then));
-            }
-            _ => call.left.key_trust = 0,
+        match saved.saved_at_ms.zip(wall).and_then(|(then, now)| elapsed(UnixTime(then), now)) {
+            Some(span) => call.age(span),
+            None => call.left.key_trust = 0,
         }
         call
+    }
+
+    /// Checks that the call can go on. `given` is the key that the caller or the request has now.
+    ///
+    /// # Errors
+    /// If it cannot. Send nothing, and fail with [`Failure::rejected`](crate::Failure::rejected).
+    pub fn check(&self, given: Option<&[u8]>) -> Result<(), ResumeError> {
+        match (self.key().map(Key::as_bytes), given) {
+            _ if self.has_ended() => Err(ResumeError::Ended),
+            (Some(stored), Some(given)) if stored != given => Err(ResumeError::OtherKey),
+            // A new key would make it a second write.
+            (None, None) if self.safety() == Safety::Keyed => Err(ResumeError::NoKey),
+            _ => Ok(()),
+        }
     }
 
     /// The key that every further attempt must carry.

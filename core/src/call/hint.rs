@@ -1,4 +1,4 @@
-//! A wait that a server asked for. `grammar.rs` has its spellings.
+//! A wait that a server asked for.
 
 use crate::{Millis, UnixTime};
 

@@ -2,11 +2,12 @@
 
 use core::time::Duration;
 
-use crate::hint::Hint;
+use super::hint::Hint;
+use super::quota::Quota;
 use crate::{Effect, Failure, Millis, Reason};
 
 /// What one attempt came to: whether another try is worthwhile, what effect this one may have
-/// had, and whether the server named a wait.
+/// had, whether the server named a wait, and what it shows of the server's load.
 ///
 /// [`Policy::classify`](crate::Policy::classify) makes one from an HTTP response.
 ///
@@ -15,6 +16,7 @@ use crate::{Effect, Failure, Millis, Reason};
 /// | could not connect | `Outcome::transient(Effect::NotApplied)` |
 /// | timed out, or lost its connection | `Outcome::transient(Effect::Unknown)` |
 /// | succeeded, but its body broke | `Outcome::transient(Effect::Applied)` |
+/// | was turned away by a rate limit | `Outcome::THROTTLED.with_hint(wait)` |
 /// | met a bad certificate | `Outcome::permanent(Effect::NotApplied)` |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -22,8 +24,24 @@ pub struct Outcome {
     pub(crate) verdict: Verdict,
     pub(crate) effect: Effect,
     pub(crate) hint: Hint,
-    /// A 429 or 503, whose hint speaks for the whole origin.
-    pub(crate) throttled: bool,
+    pub(crate) load: Load,
+    pub(crate) quota: Option<Quota>,
+}
+
+/// What an attempt shows of the server's load. Only an origin reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) enum Load {
+    /// Nothing: it was stopped on this side.
+    Unseen,
+    /// The server is doing its work, even if the answer was a 404.
+    Answered,
+    /// The server could not be reached, failed, or did not answer.
+    Failing,
+    /// The server said that it has no room, as with a 503.
+    Shedding,
+    /// A rate limit turned it away.
+    Throttled,
 }
 
 /// Whether another try is worthwhile.
@@ -62,32 +80,37 @@ pub enum Advice {
 
 impl Outcome {
     /// The work was done and the caller has its result.
-    pub const SUCCESS: Self = Self::new(Verdict::Success, Effect::Applied);
+    pub const SUCCESS: Self = Self::new(Verdict::Success, Effect::Applied, Load::Answered);
     /// An error that nobody classified: worth another try, with an unknown effect.
     pub const UNCLASSIFIED: Self = Self::transient(Effect::Unknown);
     /// A local guard blocked the attempt before it was sent.
-    pub const REJECTED: Self = Self::new(Verdict::Blocked, Effect::NotApplied);
+    pub const REJECTED: Self = Self::new(Verdict::Blocked, Effect::NotApplied, Load::Unseen);
+    /// A rate limit turned the attempt away before any work was done.
+    pub const THROTTLED: Self = Self::new(Verdict::Retry, Effect::NotApplied, Load::Throttled);
+    /// Something that the attempt needed, such as a token, failed in a way that may pass. Nothing
+    /// was sent, and the server is not to blame.
+    pub const UNPREPARED: Self = Self::new(Verdict::Retry, Effect::NotApplied, Load::Unseen);
 
-    pub(crate) const fn new(verdict: Verdict, effect: Effect) -> Self {
-        Self { verdict, effect, hint: Hint::None, throttled: false }
+    pub(crate) const fn new(verdict: Verdict, effect: Effect, load: Load) -> Self {
+        Self { verdict, effect, hint: Hint::None, load, quota: None }
     }
 
     /// A failure that may pass.
     #[inline]
     pub const fn transient(effect: Effect) -> Self {
-        Self::new(Verdict::Retry, effect)
+        Self::new(Verdict::Retry, effect, Load::Failing)
     }
 
     /// A failure that would recur. That does not prove that nothing was sent.
     #[inline]
     pub const fn permanent(effect: Effect) -> Self {
-        Self::new(Verdict::Stop(Reason::NotRetryable), effect)
+        Self::new(Verdict::Stop(Reason::NotRetryable), effect, Load::Answered)
     }
 
     /// The caller cancelled the attempt, which had come as far as `effect`.
     #[inline]
     pub const fn cancelled(effect: Effect) -> Self {
-        Self::new(Verdict::Stop(Reason::Cancelled), effect)
+        Self::new(Verdict::Stop(Reason::Cancelled), effect, Load::Unseen)
     }
 
     /// Adds the wait that the server asked for.
@@ -122,8 +145,8 @@ impl Outcome {
         self
     }
 
-    /// Folds in a retrying call that ran inside this attempt and gave up, so that the two loops
-    /// do not multiply and the inner one's effect is not lost.
+    /// Folds in a retrying call whose failure this attempt returned, so that the two loops do not
+    /// multiply and the inner one's effect is not lost.
     ///
     /// An inner call that made one attempt, because its retries are off or it saw no use in
     /// another, leaves the decision to this one.
@@ -155,6 +178,17 @@ impl Outcome {
         self.verdict == Verdict::Retry
     }
 
+    /// Whether the attempt was turned away unapplied, and would be with fresh credentials too.
+    pub fn is_refused_for_good(&self) -> bool {
+        matches!(self.verdict, Verdict::Stop(Reason::NotRetryable) | Verdict::RetryIfRunning)
+            && self.effect == Effect::NotApplied
+    }
+
+    #[inline]
+    pub(crate) fn was_never_sent(&self) -> bool {
+        self.effect == Effect::NotApplied && self.load == Load::Unseen
+    }
+
     /// Whether the call ends well with this attempt.
     #[inline]
     pub fn is_success(&self) -> bool {
@@ -181,8 +215,16 @@ impl From<Failure> for Outcome {
             (Reason::AttemptsExhausted, 1) => Verdict::Retry,
             (reason, _) => Verdict::Stop(reason),
         };
-        let mut outcome = Self::new(verdict, inner.effect);
+        let mut outcome = Self::new(verdict, inner.effect, Load::Unseen);
         outcome.hint = inner.hint.map_or(Hint::None, Hint::After);
         outcome
+    }
+}
+
+impl From<bool> for Outcome {
+    /// Whether an error is worth another try. Its effect is unknown either way.
+    #[inline]
+    fn from(again: bool) -> Self {
+        if again { Self::UNCLASSIFIED } else { Self::permanent(Effect::Unknown) }
     }
 }

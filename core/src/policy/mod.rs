@@ -1,8 +1,14 @@
 //! The numbers and tables that a call follows.
 
+mod presets;
+pub(crate) mod route;
+#[cfg(feature = "serde")]
+pub(crate) mod settings;
+
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
+use crate::call::schedule::{LimitKind, Schedule};
 use crate::{Jitter, Millis, Route, Unlisted};
 
 /// The numbers and tables that a call follows: plain data, which can be `const`.
@@ -30,46 +36,6 @@ pub struct Policy {
     pub(crate) dialect: Dialect,
 }
 
-/// The part of a policy that a call copies, and then counts down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-// Bytes first, as in `Call`.
-#[repr(C)]
-pub(crate) struct Schedule {
-    pub(crate) jitter: Jitter,
-    pub(crate) manner: Manner,
-    pub(crate) deadline_kind: DeadlineKind,
-    pub(crate) sharing: Sharing,
-    pub(crate) retries: u32,
-    /// The ceiling of the next wait, before the cap.
-    pub(crate) ceiling: u32,
-    pub(crate) cap: u32,
-    pub(crate) timeout: u32,
-    pub(crate) deadline: u32,
-    pub(crate) max_hint: u32,
-    /// How long a key is trusted: its lifetime less the margin.
-    pub(crate) key_trust: u32,
-}
-
-/// The two habits in which the mail APIs' SDKs differ from the default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) enum Manner {
-    /// Hints get jitter and the backoff as a floor; `Once` is retried while not applied.
-    Default,
-    /// Hints are exact; `Once` is never retried.
-    Sdk,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) enum DeadlineKind {
-    None,
-    /// The default's, which nobody chose: it lets an upload that makes progress finish.
-    Soft,
-    Hard,
-}
-
 /// Which response rules hold beyond the status table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -80,26 +46,6 @@ pub(crate) enum Dialect {
     Plain,
     /// `Retry-After` alone, and a 429 is retried only with it.
     HintedThrottle,
-}
-
-/// Which of an origin's protections a call takes part in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) struct Sharing(u8);
-
-impl Sharing {
-    pub(crate) const NONE: Self = Self(0);
-    pub(crate) const BUDGET: Self = Self(1);
-    pub(crate) const PAUSE: Self = Self(2);
-
-    #[inline]
-    pub(crate) const fn has(self, part: Self) -> bool {
-        self.0 & part.0 != 0
-    }
-
-    pub(crate) const fn set(self, part: Self, on: bool) -> Self {
-        Self(if on { self.0 | part.0 } else { self.0 & !part.0 })
-    }
 }
 
 pub(crate) const fn time(span: Duration) -> u32 {
@@ -128,7 +74,7 @@ impl Policy {
         self.schedule.retries
     }
 
-    /// The ceiling of the first wait. It doubles with each retry, up to the cap.
+    /// The ceiling of the first wait. It grows with each retry, up to the cap.
     pub const fn base_delay(mut self, delay: Duration) -> Self {
         self.schedule.ceiling = time(delay);
         self
@@ -140,37 +86,76 @@ impl Policy {
         self
     }
 
+    /// How many times larger each ceiling is than the one before: 2 unless set, and 1 for a
+    /// constant wait. It is rounded to a hundredth, and kept between 1 and 100.
+    #[expect(clippy::float_arithmetic, reason = "the schedule itself holds an integer")]
+    pub const fn growth(mut self, factor: f32) -> Self {
+        self.schedule.growth = (factor.max(1.0).min(100.0) * 100.0 + 0.5) as u16;
+        self
+    }
+
     /// Where in its ceiling a wait falls.
     pub const fn jitter(mut self, jitter: Jitter) -> Self {
         self.schedule.jitter = jitter;
         self
     }
 
-    /// How long one attempt may take.
+    /// How long one attempt may go without an answer or any progress. It is kept exactly.
+    ///
+    /// The default's 30 s is only a guess: it doubles after each timeout, and an attempt that no
+    /// other could follow gets 10 minutes.
     pub const fn attempt_timeout(mut self, timeout: Duration) -> Self {
         self.schedule.timeout = time(timeout);
+        self.schedule.timeout_kind = LimitKind::Set;
         self
+    }
+
+    /// Lets an attempt take as long as its transport does.
+    pub const fn no_attempt_timeout(mut self) -> Self {
+        self.schedule.timeout = u32::MAX;
+        self.schedule.timeout_kind = LimitKind::Off;
+        self
+    }
+
+    /// Says that the user gave the transport this timeout. It replaces the default's guess, but
+    /// not a timeout that was set here.
+    pub const fn transport_timeout(self, timeout: Duration) -> Self {
+        match self.schedule.timeout_kind {
+            LimitKind::Guess => self.attempt_timeout(timeout),
+            LimitKind::Set | LimitKind::Off => self,
+        }
+    }
+
+    /// The timeout that a call starts with, unless it is turned off.
+    pub fn first_timeout(&self) -> Option<Duration> {
+        (self.schedule.timeout_kind != LimitKind::Off).then(|| Millis(self.schedule.timeout).into())
     }
 
     /// How long the whole call may take.
     ///
-    /// Unlike the default's 120 s, a deadline set here also cuts an upload that makes progress.
+    /// The default's 120 s only stops new attempts. A deadline set here also cuts one in flight.
     pub const fn deadline(mut self, deadline: Duration) -> Self {
         self.schedule.deadline = time(deadline);
-        self.schedule.deadline_kind = DeadlineKind::Hard;
+        self.schedule.deadline_kind = LimitKind::Set;
         self
     }
 
     /// Lets the call run until its retries are used up.
     pub const fn no_deadline(mut self) -> Self {
         self.schedule.deadline = u32::MAX;
-        self.schedule.deadline_kind = DeadlineKind::None;
+        self.schedule.deadline_kind = LimitKind::Off;
         self
     }
 
     /// The longest hint that is waited for. With a longer one the call gives up and reports it.
     pub const fn max_hint(mut self, limit: Duration) -> Self {
         self.schedule.max_hint = time(limit);
+        // The default's deadline makes room for such a wait.
+        let room = time(limit.saturating_mul(2));
+        if matches!(self.schedule.deadline_kind, LimitKind::Guess) && self.schedule.deadline < room
+        {
+            self.schedule.deadline = room;
+        }
         self
     }
 
@@ -183,13 +168,13 @@ impl Policy {
 
     /// Whether retries are paid from the origin's budget.
     pub const fn budget(mut self, on: bool) -> Self {
-        self.schedule.sharing = self.schedule.sharing.set(Sharing::BUDGET, on);
+        self.schedule.budget = on;
         self
     }
 
     /// Whether a hint on a 429 or 503 holds back the client's other calls to that origin.
     pub const fn shared_pause(mut self, on: bool) -> Self {
-        self.schedule.sharing = self.schedule.sharing.set(Sharing::PAUSE, on);
+        self.schedule.shared_pause = on;
         self
     }
 
@@ -222,11 +207,5 @@ impl Policy {
     pub const fn unlisted(mut self, writes: Unlisted) -> Self {
         self.unlisted = writes;
         self
-    }
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self::DEFAULT
     }
 }

@@ -1,8 +1,8 @@
 //! Numbers, and durations as Go prints them, such as `1m30s`, or as people type them, `250 ms`.
 
-use crate::grammar::unit::{H, M, MS, S};
-use crate::grammar::{Term, Unit, Whole};
-use crate::scan::{NONE, Scan};
+use crate::http::grammar::unit::{H, M, MS, S};
+use crate::http::grammar::{Term, Unit, Whole};
+use crate::http::scan::{NONE, Scan};
 use crate::time::saturate;
 
 /// The milliseconds, rounded up, in the number that was just taken, which counts `bare` units. If
@@ -41,7 +41,7 @@ pub(crate) fn read(scan: &mut Scan<'_>, bare: u32) -> Option<u64> {
 /// A text that is one duration and nothing else, in milliseconds.
 #[cfg(feature = "serde")]
 pub(crate) fn parse(text: &[u8]) -> Option<u32> {
-    let mut values = [crate::scan::UNREAD; _];
+    let mut values = [crate::http::scan::UNREAD; _];
     let mut scan = Scan::new(text, &mut values);
     let millis = if scan.take(Term) { read(&mut scan, S)? } else { return None };
     scan.is_at_end().then_some(saturate(millis))

@@ -1,0 +1,28 @@
+//! Which time limit bounds an attempt.
+
+use core::fmt;
+
+use crate::time::Millis;
+
+/// The limit that ends an attempt if no answer comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum TimeLimit {
+    /// The default policy's timeout, which nobody chose.
+    DefaultTimeout(Millis),
+    /// The attempt timeout that was set.
+    AttemptTimeout(Millis),
+    /// The deadline that was set.
+    Deadline,
+}
+
+impl fmt::Display for TimeLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DefaultTimeout(time) => write!(f, "the default attempt timeout of {time}"),
+            Self::AttemptTimeout(time) => write!(f, "the attempt timeout of {time}"),
+            Self::Deadline => f.write_str("the deadline"),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The part of a policy that a call copies, and then counts down.
+
+use super::backoff::Jitter;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) struct Schedule {
+    pub(crate) jitter: Jitter,
+    pub(crate) manner: Manner,
+    pub(crate) timeout_kind: LimitKind,
+    pub(crate) deadline_kind: LimitKind,
+    pub(crate) budget: bool,
+    pub(crate) shared_pause: bool,
+    /// Each ceiling as a percentage of the one before.
+    pub(crate) growth: u16,
+    pub(crate) retries: u32,
+    /// The ceiling of the next wait, before the cap.
+    pub(crate) ceiling: u32,
+    pub(crate) cap: u32,
+    pub(crate) timeout: u32,
+    pub(crate) deadline: u32,
+    pub(crate) max_hint: u32,
+    /// How long a key is trusted: its lifetime less the margin.
+    pub(crate) key_trust: u32,
+}
+
+/// The two habits in which the mail APIs' SDKs differ from the default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) enum Manner {
+    /// Hints get jitter and the backoff as a floor; `Once` is retried while not applied.
+    Default,
+    /// Hints are exact; `Once` is never retried.
+    Sdk,
+}
+
+/// Who chose a time limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) enum LimitKind {
+    /// It is turned off, and its time is `u32::MAX`.
+    Off,
+    /// Nobody did. Such a timeout grows, and such a deadline cuts no attempt.
+    Guess,
+    /// It is kept exactly.
+    Set,
+}
+
+impl Schedule {
+    /// The ceiling of the next wait. The one after it is larger by the growth factor.
+    #[inline]
+    pub(crate) fn next_ceiling(&mut self) -> u32 {
+        let (ceiling, growth) = (self.ceiling.min(self.cap), u32::from(self.growth));
+        // In two parts, because a 64-bit division would be linked into firmware.
+        let rest = (ceiling % 100 * growth).div_ceil(100);
+        self.ceiling = (ceiling / 100).saturating_mul(growth).saturating_add(rest);
+        ceiling
+    }
+}
