@@ -81,8 +81,10 @@ impl Key {
         struct Room<'a>(&'a mut [u8]);
         impl Write for Room<'_> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
-                let next = self.0.split_off_mut(..text.len()).ok_or(fmt::Error)?;
+                let room = core::mem::take(&mut self.0);
+                let (next, rest) = room.split_at_mut_checked(text.len()).ok_or(fmt::Error)?;
                 next.copy_from_slice(text.as_bytes());
+                self.0 = rest;
                 Ok(())
             }
         }
@@ -131,7 +133,9 @@ impl Key {
             digit as u8 + if digit < 10 { b'0' } else { b'a' - 10 }
         });
         // Moved whole, the text would link `memcpy` into firmware.
-        let at = |word: usize| u32::from_ne_bytes(text.as_chunks().0[word]).to_ne_bytes();
+        let at = |word: usize| {
+            u32::from_ne_bytes([0, 1, 2, 3].map(|byte| text[word * 4 + byte])).to_ne_bytes()
+        };
         Self(Text::Uuid([at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)]))
     }
 

@@ -52,4 +52,4 @@ pub use time::{Millis, Tick, UnixTime};
 pub use self::http::answer::Answer;
 pub use self::http::headers::Headers;
 pub use self::http::plan::Plan;
-pub use self::http::redirect;
+pub use self::http::{body, redirect};

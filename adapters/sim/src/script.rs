@@ -24,6 +24,7 @@ pub struct Script {
     steps: Vec<Step>,
     seed: u32,
     wall: Option<UnixTime>,
+    keyed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +63,12 @@ impl Script {
     /// A wall clock, frozen at this time.
     pub fn wall_clock(mut self, wall: UnixTime) -> Self {
         self.wall = Some(wall);
+        self
+    }
+
+    /// Whether the request carries a key. [`Safety::Keyed`] implies it, but a PUT may have one too.
+    pub fn keyed(mut self, keyed: bool) -> Self {
+        self.keyed = keyed;
         self
     }
 
@@ -187,7 +194,7 @@ impl Script {
             Meets::Error { name, outcome } => (Err(name), *outcome),
             Meets::Response { status, headers, body } => {
                 let answer = Answer::new(*status, headers.as_slice()).at(self.wall).body(body);
-                (Ok(*status), policy.classify(safety, &answer))
+                (Ok(*status), policy.classify(safety, &answer.keyed(self.keyed)))
             }
         }
     }

@@ -1,10 +1,12 @@
 //! A wait that a server asked for.
 
-use crate::{Millis, UnixTime};
+use crate::time::{Millis, UnixTime};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Of two hints, the greater counts: a wait that is known, and then the longer one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Hint {
+    #[default]
     None,
     /// An instant, with no clock to measure it against.
     Unmeasured,
@@ -12,18 +14,18 @@ pub(crate) enum Hint {
 }
 
 impl Hint {
-    /// `millis` is a wait, unless it is known to be an instant or is Unix time near the clock.
-    #[inline]
-    pub(crate) fn new(millis: i64, is_instant: bool, clock: Option<UnixTime>) -> Self {
-        const DAY: i64 = 86_400_000;
-        let time = UnixTime(millis);
-        let is_near = |clock: UnixTime| (-DAY..=DAY).contains(&millis.wrapping_sub(clock.0));
-        let from = match clock {
-            Some(clock) if is_instant || (time >= UnixTime::PLAUSIBLE && is_near(clock)) => clock,
-            None if is_instant => return Self::Unmeasured,
-            _ => UnixTime(0),
-        };
-        Self::After(Millis(time.since(from)))
+    /// A wait in milliseconds, which saturates.
+    pub(crate) fn after(millis: u64) -> Self {
+        Self::After(Millis(crate::time::saturate(millis)))
+    }
+
+    pub(crate) fn until(instant: UnixTime, clock: Option<UnixTime>) -> Self {
+        clock.map_or(Self::Unmeasured, |clock| Self::After(Millis(instant.since(clock))))
+    }
+
+    /// This hint if there is one, and otherwise `other`.
+    pub(crate) fn or(self, other: Self) -> Self {
+        if self == Self::None { other } else { self }
     }
 
     #[inline]
@@ -31,16 +33,6 @@ impl Hint {
         match self {
             Self::After(wait) => Some(wait),
             Self::None | Self::Unmeasured => None,
-        }
-    }
-
-    /// Keeps the longer wait.
-    #[inline]
-    pub(crate) fn widen(&mut self, other: Self) {
-        match (other, *self) {
-            (Self::After(wait), Self::After(longest)) if wait <= longest => {}
-            (Self::After(_), _) | (_, Self::None) => *self = other,
-            _ => {}
         }
     }
 }

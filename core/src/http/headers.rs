@@ -6,6 +6,13 @@
 pub trait Headers {
     /// Each header's name and value.
     fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])>;
+
+    /// Whether any header's name passes `test`. It runs on each successful call, so replace it if
+    /// names alone are quicker to reach than pairs.
+    #[inline]
+    fn any_name(&self, test: impl Fn(&[u8]) -> bool) -> bool {
+        self.pairs().any(|(name, _)| test(name))
+    }
 }
 
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for [(N, V)] {

@@ -1,15 +1,20 @@
 //! The HTTP rules: from a request to its safety, and from a response to an outcome.
 
 pub(crate) mod answer;
-#[cfg(feature = "json")]
-mod conflict;
+pub mod body;
 mod date;
+pub(crate) mod dialect;
 pub(crate) mod duration;
-mod grammar;
+mod error_body;
+mod grpc;
 pub(crate) mod headers;
 pub(crate) mod plan;
+mod quota;
 pub mod redirect;
-mod scan;
-mod signals;
+mod reply;
+mod retry_after;
+pub(crate) mod status;
+pub(crate) mod text;
 #[cfg(feature = "http")]
 mod types;
+mod vendors;

@@ -1,15 +1,48 @@
 //! Which redirects a driver follows, and what it takes along.
 //!
-//! A write's redirect goes back to the caller. Following it would hide whether the write was
-//! applied behind a later hop's status, and would carry its key to a server that never saw it.
+//! A write's 301, 302 or 303 goes back to the caller. Following it would hide whether the write was
+//! applied behind a later hop's status. So does its 307 or 308 to another origin, which would take
+//! its body and key to a server that the caller never named.
 
-use crate::Safety;
+use super::text::contains;
+use crate::call::safety::Safety;
 
 /// Whether a response with this status, and a `Location`, is followed within the attempt.
-pub fn is_followed(safety: Safety, method: &str, status: u16) -> bool {
-    safety == Safety::Read
-        && matches!(method, "GET" | "HEAD")
-        && matches!(status, 301..=303 | 307 | 308)
+///
+/// `same_origin` says that the location has the request's scheme, host and port. A request whose
+/// body cannot be sent again follows nothing, which is for the driver to check.
+pub fn is_followed(safety: Safety, method: &str, status: u16, same_origin: bool) -> bool {
+    let is_plain_read = safety == Safety::Read && matches!(method, "GET" | "HEAD");
+    match status {
+        301..=303 => is_plain_read,
+        307 | 308 => is_plain_read || same_origin,
+        _ => false,
+    }
+}
+
+/// Whether a header's name looks as if its value were a secret.
+///
+/// This is a guess, for headers that a driver cannot simply leave out. Where it can, it should ask
+/// [`crosses_origins`], which does not guess.
+pub fn may_be_credential(name: &str) -> bool {
+    const WORDS: [&str; 15] = [
+        "assertion",
+        "auth",
+        "bearer",
+        "cookie",
+        "credential",
+        "csrf",
+        "hmac",
+        "jwt",
+        "key",
+        "pass",
+        "secret",
+        "session",
+        "sign",
+        "token",
+        "xsrf",
+    ];
+    WORDS.iter().any(|word| contains(name.as_bytes(), word))
 }
 
 /// Whether a request header goes along to another origin.

@@ -1,6 +1,8 @@
 //! The numbers and tables that a call follows.
 
+mod linked;
 mod presets;
+pub(crate) mod query;
 pub(crate) mod route;
 #[cfg(feature = "serde")]
 pub(crate) mod settings;
@@ -8,7 +10,10 @@ pub(crate) mod settings;
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
+use self::linked::Linked;
 use crate::call::schedule::{LimitKind, Schedule};
+use crate::http::dialect::Dialect;
+use crate::http::status::Tables;
 use crate::{Jitter, Millis, Route, Unlisted};
 
 /// The numbers and tables that a call follows: plain data, which can be `const`.
@@ -27,25 +32,12 @@ use crate::{Jitter, Millis, Route, Unlisted};
 #[must_use]
 pub struct Policy {
     pub(crate) schedule: Schedule,
-    pub(crate) statuses: &'static [RangeInclusive<u16>],
-    /// Only `json` finds a code in a body, so without it a program carries none.
-    pub(crate) conflict_codes: [&'static [&'static str]; cfg!(feature = "json") as usize],
+    pub(crate) tables: Tables,
+    pub(crate) dialect: Linked<Dialect>,
     pub(crate) routes: &'static [Route],
+    pub(crate) route_search: Option<Linked<route::Search>>,
     pub(crate) base_path: &'static str,
     pub(crate) unlisted: Unlisted,
-    pub(crate) dialect: Dialect,
-}
-
-/// Which response rules hold beyond the status table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) enum Dialect {
-    /// Vendors' retry and rate-limit headers, and 409 as "still running".
-    Wide,
-    /// `Retry-After` alone.
-    Plain,
-    /// `Retry-After` alone, and a 429 is retried only with it.
-    HintedThrottle,
 }
 
 pub(crate) const fn time(span: Duration) -> u32 {
@@ -180,19 +172,35 @@ impl Policy {
 
     /// The HTTP statuses that are worth another try.
     pub const fn statuses(mut self, statuses: &'static [RangeInclusive<u16>]) -> Self {
-        self.statuses = statuses;
+        self.tables.retried = statuses;
+        self
+    }
+
+    /// The HTTP statuses that this API sends only before it has done any work. A [`Once`] call is
+    /// retried after them, if they are worth another try, and still not after a timeout.
+    ///
+    /// ```
+    /// use redrive::Policy;
+    ///
+    /// const LLM: Policy = Policy::DEFAULT.not_applied(&[429, 503, 529]);
+    /// ```
+    ///
+    /// [`Once`]: crate::Safety::Once
+    pub const fn not_applied(mut self, statuses: &'static [u16]) -> Self {
+        self.tables.not_applied = statuses;
         self
     }
 
     /// The values of `error.code` by which the server says that a key belongs to another request.
     pub const fn conflict_codes(mut self, codes: &'static [&'static str]) -> Self {
-        self.conflict_codes = [codes; _];
+        self.tables.conflict_codes = codes;
         self
     }
 
     /// The safety of an API's operations. See [`Route`].
     pub const fn routes(mut self, routes: &'static [Route]) -> Self {
         self.routes = routes;
+        self.route_search = Some(Linked(&route::SEARCH));
         self
     }
 

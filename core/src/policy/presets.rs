@@ -2,8 +2,11 @@
 
 use core::time::Duration;
 
-use super::{Dialect, key_trust};
+use super::key_trust;
+use super::linked::Linked;
 use crate::call::schedule::{LimitKind, Manner, Schedule};
+use crate::http::dialect::{self, Dialect};
+use crate::http::status::Tables;
 use crate::{Jitter, Policy, Route, Safety, Unlisted};
 
 impl Policy {
@@ -25,16 +28,20 @@ impl Policy {
             budget: true,
             shared_pause: true,
         },
-        statuses: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],
-        conflict_codes: [&[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT]; _],
+        tables: Tables {
+            retried: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],
+            not_applied: &[],
+            conflict_codes: &[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT],
+        },
+        dialect: Linked(&dialect::VENDORS),
         routes: &[],
+        route_search: None,
         base_path: "",
         unlisted: Unlisted::Inferred,
-        dialect: Dialect::Wide,
     };
 
     /// What Frontmail's SDK does: three retries with full jitter, and a key on each send.
-    pub const FRONTMAIL: Self = Self::sdk(Dialect::Plain)
+    pub const FRONTMAIL: Self = Self::sdk(&dialect::PLAIN)
         .retries(3)
         .jitter(Jitter::Full)
         .attempt_timeout(Duration::from_secs(15))
@@ -43,7 +50,7 @@ impl Policy {
         .routes(FRONTMAIL_ROUTES);
 
     /// What OpenEmail's SDK does: two retries, and only for the operations that are safe.
-    pub const OPENEMAIL: Self = Self::sdk(Dialect::HintedThrottle)
+    pub const OPENEMAIL: Self = Self::sdk(&dialect::HINTED_THROTTLE)
         .retries(2)
         .base_delay(Duration::from_millis(500))
         .max_delay(Duration::from_secs(8))
@@ -58,11 +65,11 @@ impl Policy {
         named(name).copied()
     }
 
-    const fn sdk(dialect: Dialect) -> Self {
+    const fn sdk(dialect: &'static Dialect) -> Self {
         let mut policy = Self::DEFAULT.no_deadline().budget(false).shared_pause(false);
         policy.schedule.manner = Manner::Sdk;
-        policy.dialect = dialect;
-        policy
+        policy.dialect = Linked(dialect);
+        policy.not_applied(&[429])
     }
 }
 

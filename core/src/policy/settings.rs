@@ -23,8 +23,9 @@ use crate::Policy;
 /// | `preset` | `default`, `frontmail` or `openemail` |
 /// | `retry` | `false` to turn retries off, or a table of these settings |
 /// | `retries`, `max_retries` | a whole number |
-/// | `base_delay`, `max_delay`, `attempt_timeout`, `max_hint`, `key_lifetime` | a duration |
-/// | `deadline` | a duration, or `"none"` |
+/// | `base_delay`, `max_delay`, `max_hint`, `key_lifetime` | a duration |
+/// | `attempt_timeout`, `deadline` | a duration, or `"none"` |
+/// | `growth` | a number from 1 to 100 |
 /// | `jitter` | `upper_half`, `full` or `none` |
 /// | `budget`, `shared_pause` | `true` or `false` |
 ///
@@ -55,6 +56,8 @@ impl Settings {
             (Setting::BaseDelay, Some(Value::Time(time))) => policy.base_delay(time),
             (Setting::MaxDelay, Some(Value::Time(time))) => policy.max_delay(time),
             (Setting::AttemptTimeout, Some(Value::Time(time))) => policy.attempt_timeout(time),
+            (Setting::AttemptTimeout, Some(_)) => policy.no_attempt_timeout(),
+            (_, Some(Value::Factor(bits))) => policy.growth(f32::from_bits(bits)),
             (Setting::MaxHint, Some(Value::Time(time))) => policy.max_hint(time),
             (Setting::KeyLifetime, Some(Value::Time(time))) => policy.key_lifetime(time),
             (Setting::Deadline, Some(Value::Time(time))) => policy.deadline(time),

@@ -22,7 +22,7 @@ fn a_2xx_or_304_is_a_success_and_was_applied() {
 
 #[test]
 fn a_4xx_307_or_308_was_not_applied() {
-    for status in (400..=498).filter(|&status| status != 408).chain([307, 308]) {
+    for status in (400..=498).filter(|status| ![408, 429].contains(status)).chain([307, 308]) {
         assert_eq!(effect(Script::new().status(status), Safety::Once), Effect::NotApplied);
     }
 }

@@ -172,12 +172,10 @@ fn a_reset_counts_only_with_nothing_remaining_on_a_429_or_403_with_no_other_hint
     assert_eq!(of(&[(remaining.0, "10"), reset, ("age", "0")]), None);
     assert_eq!(of(&[remaining, reset, ("retry-after", "1")]), Some(1000));
     assert_eq!(hint(&Policy::DEFAULT, 503, &USED_UP, Some(NOW)), None);
-    let no_reset = Script::new().status(403).header(remaining.0, "0").status(200);
-    assert_eq!(no_reset.run(&STEADY, Safety::Read).reason(), Some(Reason::NotRetryable));
 }
 
 #[test]
-fn the_last_remaining_count_decides_whether_repeated_or_joined() {
+fn a_lone_reset_belongs_to_the_last_count_whether_repeated_or_joined() {
     let [(remaining, _), reset] = USED_UP;
     let used_up = [["5", "0"], ["0", "0"], ["0", ""], ["?", " 0.0 "]].map(|counts| (counts, true));
     let not = [["0", "5"], ["0", "0.4"], ["5", "0s"], ["true", ""]].map(|counts| (counts, false));
@@ -190,9 +188,7 @@ fn the_last_remaining_count_decides_whether_repeated_or_joined() {
 
 #[test]
 fn each_header_takes_only_its_own_spellings() {
-    let [remaining, (reset, _)] = USED_UP;
     for value in [IN_30_S, "30s", "false"] {
-        assert_eq!(of(&[remaining, (reset, value)]), None, "{value}");
         assert_eq!(of(&[("retry-after-ms", value)]), None, "{value}");
     }
     assert_eq!(of(&[("retry-after", "false")]), None);

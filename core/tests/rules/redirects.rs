@@ -1,22 +1,42 @@
 //! Which redirects a driver follows, and which headers go along.
 
 use redrive::Safety;
-use redrive::redirect::{crosses_origins, is_followed};
+use redrive::redirect::{crosses_origins, is_followed, may_be_credential};
 
 #[test]
 fn a_read_follows_the_five_redirects() {
     for method in ["GET", "HEAD"] {
-        let followed = (100..600).filter(|&status| is_followed(Safety::Read, method, status));
+        let followed =
+            (100..600).filter(|&status| is_followed(Safety::Read, method, status, false));
         assert_eq!(followed.collect::<Vec<_>>(), [301, 302, 303, 307, 308]);
     }
 }
 
 #[test]
-fn the_redirect_of_a_write_or_of_a_read_with_a_body_goes_back_to_the_caller() {
-    assert!(!is_followed(Safety::Once, "GET", 302));
-    assert!(!is_followed(Safety::Keyed, "POST", 307));
-    assert!(!is_followed(Safety::Repeatable, "PUT", 308));
-    assert!(!is_followed(Safety::Read, "POST", 307));
+fn any_other_request_follows_only_307_and_308_and_only_within_its_origin() {
+    for (safety, method) in [
+        (Safety::Once, "GET"),
+        (Safety::Once, "POST"),
+        (Safety::Keyed, "POST"),
+        (Safety::Repeatable, "PUT"),
+        (Safety::Read, "POST"),
+    ] {
+        let followed = |same_origin| {
+            let statuses = 100..600;
+            statuses.filter(|&s| is_followed(safety, method, s, same_origin)).collect::<Vec<_>>()
+        };
+        assert_eq!((followed(true), followed(false)), (vec![307, 308], vec![]), "{method}");
+    }
+}
+
+#[test]
+fn a_name_that_suggests_a_secret_may_be_a_credential() {
+    for name in ["Authorization", "COOKIE", "x-api-key", "PRIVATE-TOKEN", "x-hub-signature-256"] {
+        assert!(may_be_credential(name), "{name}");
+    }
+    for name in ["accept", "user-agent", "content-type", "traceparent", "x-request-id", ""] {
+        assert!(!may_be_credential(name), "{name}");
+    }
 }
 
 #[test]

@@ -73,6 +73,25 @@ fn empty_segments_the_query_and_the_fragment_do_not_count() {
 }
 
 #[test]
+fn a_route_with_a_query_needs_each_of_its_parameters_and_then_wins() {
+    const FILES: Policy = Policy::DEFAULT.routes(&[
+        Route::new("POST", "/files/log", Safety::Repeatable),
+        Route::new("POST", "/files/{id}?op=add", Safety::Keyed),
+        Route::new("POST", "/files/{id}?op=add&dry&as={user}", Safety::Read),
+    ]);
+    for (path, expected) in [
+        ("/files/log?x=1&OP=ADD", Safety::Keyed),
+        ("/files/7?as=zoe&dry=1&op=add", Safety::Read),
+        ("/files/7?op=add&dry", Safety::Keyed),
+        ("/files/log?op=added", Safety::Repeatable),
+        ("/files/7?stop=add", Safety::Once),
+        ("/files/7", Safety::Once),
+    ] {
+        assert_eq!(safety(&FILES, "POST", path), expected, "{path}");
+    }
+}
+
+#[test]
 fn routes_are_found_only_under_the_base_path() {
     let policy = BILLING.base_path("/api/v2/");
     assert_eq!(safety(&policy, "POST", "/api/v2/charges"), Safety::Keyed);

@@ -35,6 +35,26 @@ fn a_conditional_put_is_once_because_its_copy_would_fail_the_precondition() {
 }
 
 #[test]
+fn a_put_that_appends_is_once() {
+    let put = |path, headers| Policy::DEFAULT.plan("PUT", path, headers, None).unwrap().safety;
+    for path in ["/log?comp=appendblock", "/log?user=a&op=APPEND", "/log?append", "/?append=true"] {
+        assert_eq!((put(path, NO_HEADERS), put(path, &[KEY])), (Safety::Once, Safety::Keyed));
+    }
+    for path in ["/append", "/appendix?part=3", "/a?op=reappend", "/a?append=false", "/a#?b=append"]
+    {
+        assert_eq!(put(path, NO_HEADERS), Safety::Repeatable, "{path}");
+    }
+    let request = http::Request::put("https://files.test/log?comp=appendblock").body(()).unwrap();
+    assert_eq!(Policy::DEFAULT.plan_request(&request).unwrap().safety, Safety::Once);
+}
+
+#[test]
+fn a_plan_says_whether_the_request_has_a_key_whatever_its_safety() {
+    let has_key = |headers| Policy::DEFAULT.plan("PUT", "/", headers, None).unwrap().has_key;
+    assert!(has_key(&[KEY][..]) && !has_key(NO_HEADERS));
+}
+
+#[test]
 fn any_other_write_is_once_unless_it_carries_a_key() {
     for method in ["POST", "PATCH", "DELETE", "CONNECT", "PURGE", ""] {
         assert_eq!(inferred(method, &[]), Safety::Once, "{method}");
@@ -114,7 +134,13 @@ fn a_create_that_may_have_been_applied_is_not_sent_again() {
 
 #[test]
 fn by_default_a_create_is_retried_while_it_was_provably_not_applied() {
-    let script = Script::new().refused().status(429).status(425).lost().status(201);
+    let script = Script::new()
+        .refused()
+        .status(429)
+        .header("retry-after", "1")
+        .status(425)
+        .lost()
+        .status(201);
     let run = script.run(&Policy::DEFAULT, Safety::Once);
     assert_eq!((run.attempts(), run.reason()), (4, Some(Reason::UnsafeToRepeat)));
 }

@@ -198,3 +198,23 @@ fn a_base_delay_above_the_max_delay_is_refused_as_a_slip() {
         DEFAULT.base_delay(secs(1)).max_delay(secs(1))
     );
 }
+
+#[test]
+fn growth_is_a_number_from_1_to_100() {
+    let read = |value: &str| serde_json::from_str::<Policy>(&format!(r#"{{"growth":{value}}}"#));
+    for (value, factor) in [("1", 1.0), ("1.5", 1.5), (r#"" 2.5""#, 2.5), ("100.0", 100.0)] {
+        assert_eq!(read(value).unwrap(), Policy::DEFAULT.growth(factor), "{value}");
+    }
+    for value in ["0", "0.5", "101", "-2", r#""NaN""#, r#""2s""#, "true"] {
+        let error = read(value).unwrap_err().to_string();
+        assert!(error.contains("`growth` to be a number from 1 to 100"), "{error}");
+    }
+}
+
+#[test]
+fn the_attempt_timeout_can_be_turned_off() {
+    for value in [r#""none""#, "false", "null"] {
+        let policy = serde_json::from_str::<Policy>(&format!(r#"{{"attempt_timeout":{value}}}"#));
+        assert_eq!(policy.unwrap(), Policy::DEFAULT.no_attempt_timeout());
+    }
+}

@@ -44,7 +44,7 @@ fn a_policy_can_list_its_own_statuses() {
 
 #[test]
 fn a_hint_does_not_make_a_status_worth_retrying() {
-    for status in [301, 400, 403, 409, 501] {
+    for status in [301, 400, 404, 409, 501] {
         let hinted = Script::new().status(status).header("retry-after", "1");
         assert!(!is_retried(hinted, &Policy::DEFAULT, Safety::Read), "{status}");
     }

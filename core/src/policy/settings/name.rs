@@ -12,6 +12,7 @@ pub(super) enum Setting {
     Retries,
     BaseDelay,
     MaxDelay,
+    Growth,
     AttemptTimeout,
     Deadline,
     MaxHint,
@@ -23,11 +24,12 @@ pub(super) enum Setting {
 }
 
 impl Setting {
-    pub(super) const ALL: [Self; 12] = [
+    pub(super) const ALL: [Self; 13] = [
         Self::Preset,
         Self::Retries,
         Self::BaseDelay,
         Self::MaxDelay,
+        Self::Growth,
         Self::AttemptTimeout,
         Self::Deadline,
         Self::MaxHint,
@@ -44,6 +46,7 @@ impl Setting {
             Self::Retries => "retries",
             Self::BaseDelay => "base_delay",
             Self::MaxDelay => "max_delay",
+            Self::Growth => "growth",
             Self::AttemptTimeout => "attempt_timeout",
             Self::Deadline => "deadline",
             Self::MaxHint => "max_hint",

@@ -14,6 +14,8 @@ use crate::{Jitter, Millis, Policy};
 pub(super) enum Value {
     Preset(&'static Policy),
     Count(u32),
+    /// The bits of an `f32`, which would not be `Eq`.
+    Factor(u32),
     Time(Duration),
     Jitter(Jitter),
     Switch(bool),
@@ -27,7 +29,7 @@ pub(super) fn switch(text: &str) -> Option<bool> {
 }
 
 fn duration(text: &str) -> Option<u32> {
-    crate::http::duration::parse(text.trim().as_bytes())
+    crate::http::duration::parse(text.trim().as_bytes()).map(|Millis(millis)| millis)
 }
 
 impl Expect {
@@ -41,9 +43,19 @@ impl Expect {
             .then_some(Value::Time(time))
     }
 
+    fn factor(&self, factor: f64) -> Option<Value> {
+        (self.0.setting == Setting::Growth && (1.0..=100.0).contains(&factor))
+            .then(|| Value::Factor((factor as f32).to_bits()))
+    }
+
+    fn can_be_off(&self) -> bool {
+        matches!(self.0.setting, Setting::Deadline | Setting::AttemptTimeout)
+    }
+
     fn number(&self, number: u32) -> Option<Value> {
         match self.0.setting {
             Setting::Retries => Some(Value::Count(number)),
+            Setting::Growth => self.factor(number.into()),
             // Zero is the one number that needs no unit.
             setting if self.0.in_millis || (setting.is_time() && number == 0) => self.time(number),
             _ => None,
@@ -53,7 +65,7 @@ impl Expect {
     fn switch(&self, on: bool) -> Option<Value> {
         match self.0.setting {
             Setting::Budget | Setting::SharedPause | Setting::Retry => Some(Value::Switch(on)),
-            Setting::Deadline if !on => Some(Value::Switch(false)),
+            _ if self.can_be_off() && !on => Some(Value::Switch(false)),
             _ => None,
         }
     }
@@ -73,7 +85,8 @@ impl Expect {
             Setting::Jitter => {
                 JITTERS.into_iter().find(|(name, _)| same(name, text)).map(|j| Value::Jitter(j.1))
             }
-            Setting::Deadline if same(text, "none") => self.switch(false),
+            Setting::Growth => self.factor(text.trim().parse().ok()?),
+            _ if self.can_be_off() && same(text, "none") => self.switch(false),
             setting if setting.is_time() => self.time(duration(text)?),
             _ => None,
         }
@@ -95,6 +108,7 @@ impl Visitor<'_> for Expect {
         let what = match self.0.setting {
             Setting::Preset => "default, frontmail or openemail",
             Setting::Retries => "a whole number from 0 to 4294967295",
+            Setting::Growth => "a number from 1 to 100",
             Setting::Jitter => "upper_half, full or none",
             Setting::Budget | Setting::SharedPause | Setting::Retry => "true or false",
             _ if self.0.in_millis => "a whole number of milliseconds",
@@ -128,7 +142,9 @@ impl Visitor<'_> for Expect {
     fn visit_f64<E: Error>(self, number: f64) -> Result<Value, E> {
         let whole = number as u32;
         let value = (f64::from(whole) == number).then(|| self.number(whole)).flatten();
-        value.ok_or_else(|| E::invalid_value(Unexpected::Float(number), &self))
+        value
+            .or_else(|| self.factor(number))
+            .ok_or_else(|| E::invalid_value(Unexpected::Float(number), &self))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
@@ -136,9 +152,7 @@ impl Visitor<'_> for Expect {
     }
 
     fn visit_unit<E: Error>(self) -> Result<Value, E> {
-        match self.0.setting {
-            Setting::Deadline => self.visit_bool(false),
-            _ => Err(E::invalid_type(Unexpected::Unit, &self)),
-        }
+        let off = self.can_be_off().then_some(Value::Switch(false));
+        off.ok_or_else(|| E::invalid_type(Unexpected::Unit, &self))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use redrive::{Key, Policy, Safety, Settings, UnixTime};
+use redrive::{Policy, Safety, Settings, UnixTime};
 use redrive_sim::{Run, Script};
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -71,9 +71,8 @@ impl Case {
         let path = self.path.as_deref().unwrap_or("/");
         Ok(match policy.plan(&method, path, self.headers.as_slice(), None) {
             Ok(plan) => {
-                let has_key = self.headers.iter().any(|h| h.0.eq_ignore_ascii_case(Key::HEADER));
-                let run = script.run(&policy, plan.safety);
-                Played { run, safety: plan.safety, keyed: plan.needs_key || has_key }
+                let run = script.keyed(plan.has_key).run(&policy, plan.safety);
+                Played { run, safety: plan.safety, keyed: plan.needs_key || plan.has_key }
             }
             // A driver refuses an invalid key before a byte is sent.
             Err(_) => {

@@ -1,0 +1,155 @@
+//! What the large APIs say in their own statuses, headers and error bodies.
+
+use redrive::{Answer, Effect, Outcome, Policy, Reason, Safety, body};
+use redrive_sim::Script;
+
+use crate::scene::{NO_HEADERS, STEADY, waits_ms};
+
+const SAFE_WRITES: [Safety; 2] = [Safety::Repeatable, Safety::Keyed];
+
+fn error(field: &str, value: &str) -> String {
+    format!(r#"{{"error":{{"{field}":"{value}"}}}}"#)
+}
+
+fn grpc(status: &str) -> Script {
+    Script::new().status(200).header("Grpc-Status", status)
+}
+
+/// How a create that meets `first`, and would then succeed, ends.
+fn create(first: Script, policy: &Policy) -> (u32, Effect) {
+    let run = first.status(201).run(policy, Safety::Once);
+    (run.attempts(), run.effect())
+}
+
+#[test]
+fn a_bare_429_may_follow_a_writes_work() {
+    let bare = || Script::new().status(429);
+    assert_eq!(create(bare(), &STEADY), (1, Effect::Unknown));
+    assert_eq!(create(bare().header("x-should-retry", "true"), &STEADY), (1, Effect::Unknown));
+    assert_eq!(bare().run(&STEADY, Safety::Read).effect(), Effect::NotApplied);
+    for safety in SAFE_WRITES {
+        let run = bare().run(&STEADY, safety);
+        assert_eq!((run.attempts(), run.effect()), (7, Effect::Unknown));
+    }
+    assert_eq!(create(bare(), &Policy::FRONTMAIL), (1, Effect::NotApplied));
+}
+
+#[test]
+fn a_403_or_429_with_any_hint_is_from_a_limiter() {
+    let delay = r#"{"error":{"code":429,"details":[{"a":1},{"retryDelay":"1.4999999s"}]}}"#;
+    for status in [403, 429] {
+        let refusal = || Script::new().status(status);
+        for script in [
+            refusal().header("retry-after", "1.5"),
+            refusal().header("x-amz-retry-after", "1500"),
+            refusal().body(delay),
+        ] {
+            let run = script.status(201).run(&STEADY, Safety::Once);
+            assert!(run.is_ok() && (1500..=1650).contains(&waits_ms(&run)[0]), "{run}");
+        }
+    }
+}
+
+#[test]
+fn an_aws_throttle_is_from_a_limiter_however_its_type_is_qualified() {
+    let typed = |kind| create(Script::new().status(400).header("x-amzn-ErrorType", kind), &STEADY);
+    for kind in ["SlowDown", "ThrottlingException:http://aws.test/", "aws.api#Throttling"] {
+        assert_eq!(typed(kind), (2, Effect::Applied), "{kind}");
+    }
+    for kind in ["ValidationException", "NotThrottling", ""] {
+        assert_eq!(typed(kind), (1, Effect::NotApplied), "{kind}");
+    }
+}
+
+#[test]
+fn an_account_with_no_credit_is_not_retried() {
+    let refusal = Script::new().status(429).body(error("code", "insufficient_quota"));
+    assert_eq!(create(refusal.clone(), &STEADY), (1, Effect::NotApplied));
+    assert_eq!(create(refusal.header("retry-after", "1"), &STEADY), (1, Effect::NotApplied));
+}
+
+#[test]
+fn a_create_is_retried_on_the_statuses_that_its_policy_declares_and_not_after_a_timeout() {
+    const LLM: Policy = STEADY.not_applied(&[429, 503, 529]);
+    let new = Script::new;
+    assert_eq!(create(new().status(429).status(503).status(529), &LLM), (4, Effect::Applied));
+    assert_eq!(create(new().status(500), &LLM), (1, Effect::Unknown));
+    assert_eq!(create(new().status(529).timeout(), &LLM), (2, Effect::Unknown));
+}
+
+#[test]
+fn a_409_to_a_put_with_a_key_may_be_its_first_copy_still_running() {
+    let script = Script::new().lost().status(409).status(200);
+    assert!(!script.run(&STEADY, Safety::Repeatable).is_ok());
+    assert!(script.keyed(true).run(&STEADY, Safety::Repeatable).is_ok());
+}
+
+#[test]
+fn a_409_whose_code_says_that_the_key_is_in_use_is_retried() {
+    for code in ["idempotency_key_in_use", "idempotency_in_progress"] {
+        let script = Script::new().status(409).body(error("code", code)).status(200);
+        assert!(script.run(&STEADY, Safety::Keyed).is_ok());
+        assert!(!script.run(&STEADY, Safety::Repeatable).is_ok());
+    }
+}
+
+#[test]
+fn only_a_400_of_type_idempotency_error_is_a_key_conflict() {
+    let reason = |status| {
+        let script = Script::new().status(status).body(error("type", "idempotency_error"));
+        script.run(&STEADY, Safety::Keyed).reason()
+    };
+    assert_eq!((reason(400), reason(409)), (Some(Reason::KeyConflict), Some(Reason::NotRetryable)));
+}
+
+#[test]
+fn of_grpcs_statuses_only_ok_succeeds_and_only_unavailable_is_retried() {
+    for status in 0..=17 {
+        let run = grpc(&status.to_string()).run(&STEADY, Safety::Keyed);
+        let effect = match status {
+            0 => Effect::Applied,
+            3 | 5 | 6 | 7 | 9 | 12 | 16 => Effect::NotApplied,
+            _ => Effect::Unknown,
+        };
+        let expected = (status == 0, status == 14, effect);
+        assert_eq!((run.is_ok(), run.attempts() > 1, run.effect()), expected, "{status}");
+    }
+    assert_eq!(create(grpc("14"), &STEADY), (1, Effect::Unknown));
+    assert_eq!(create(grpc("garbled"), &STEADY), (1, Effect::Unknown));
+}
+
+#[test]
+fn grpcs_pushback_is_a_hint_or_says_to_stop() {
+    let pushed = |status, millis| grpc(status).header("grpc-retry-pushback-ms", millis);
+    let run = pushed("14", "2500").status(200).run(&STEADY, Safety::Read);
+    assert!((2500..=2750).contains(&waits_ms(&run)[0]), "{run}");
+    for stop in ["-1", "soon"] {
+        assert_eq!(pushed("14", stop).run(&STEADY, Safety::Read).attempts(), 1);
+    }
+    assert_eq!(create(pushed("8", "100"), &STEADY), (2, Effect::Applied));
+    assert_eq!(create(pushed("13", "100"), &STEADY), (1, Effect::Unknown));
+}
+
+#[test]
+fn the_presets_read_no_vendors_dialect() {
+    for policy in [Policy::FRONTMAIL, Policy::OPENEMAIL] {
+        assert!(grpc("14").run(&policy, Safety::Read).is_ok());
+        let hinted = Script::new().status(403).header("retry-after", "1");
+        assert_eq!(hinted.run(&policy, Safety::Read).attempts(), 1);
+    }
+}
+
+#[test]
+fn the_head_alone_tells_a_success_from_a_failure() {
+    let head = |headers| Policy::DEFAULT.classify(Safety::Once, &Answer::new(200, headers));
+    assert_eq!(head(NO_HEADERS), Outcome::SUCCESS);
+    assert_eq!(head(&[("x-request-id-of-ours", "1"), ("range-unit", "1")]), Outcome::SUCCESS);
+    assert!(!head(&[("grpc-status", "5")]).is_success());
+}
+
+#[test]
+fn an_event_stream_or_grpc_is_live() {
+    let is_live = |value| body::is_live(&[("Content-Type", value)]);
+    assert!(is_live("Text/Event-Stream; charset=utf-8") && is_live("application/grpc+proto"));
+    assert!(!is_live("application/json") && !body::is_live(&[("accept", "text/event-stream")]));
+}
