@@ -11,6 +11,8 @@
 //! | turn a result into the machine's input | [`Outcome`], [`Policy::classify`] |
 //! | learn what happened | [`Failure`], [`Effect`] |
 //! | protect a server from many calls | [`Origin`] |
+//! | go on with a body that broke | [`Download`] |
+//! | keep a connection up for ever | [`Reconnect`] |
 //! | survive a restart | [`Snapshot`] |
 //!
 //! The features, all off by default, are `std`, `http`, `json`, `serde`, `postcard`, `uuid` and
@@ -36,10 +38,12 @@ pub use call::failure::{Failure, Reason};
 pub use call::limit::TimeLimit;
 pub use call::machine::{Action, Call};
 pub use call::outcome::{Advice, Outcome};
+pub use call::reconnect::Reconnect;
 pub use call::safety::Safety;
 pub use call::snapshot::{ResumeError, Snapshot};
 #[cfg(feature = "serde")]
 pub use call::stored::SnapshotError;
+pub use call::waits::Waits;
 pub use key::{Key, KeyError};
 pub use origin::Origin;
 pub use origin::breaker::Breaker;
@@ -50,6 +54,7 @@ pub use policy::settings::Settings;
 pub use time::{Millis, Tick, UnixTime};
 
 pub use self::http::answer::Answer;
+pub use self::http::download::{Download, DownloadError, Rejoin};
 pub use self::http::headers::Headers;
 pub use self::http::plan::Plan;
 pub use self::http::{body, redirect};

@@ -27,6 +27,12 @@ impl Dice {
         let mixed = (mixed ^ (mixed >> 15)).wrapping_mul(0x735a_2d97);
         ((u64::from(mixed) * u64::from(bound)) >> 32) as u32
     }
+
+    /// A hint, made up to a tenth longer so that those who got it do not return together.
+    #[inline]
+    pub(crate) fn spread(&mut self, hint: u32) -> u32 {
+        hint.saturating_add(self.below(hint / 10 + 1))
+    }
 }
 
 impl Jitter {

@@ -68,6 +68,9 @@ pub struct Call {
     replayable: bool,
     refresh: Refresh,
     clock_is_set: bool,
+    /// The attempt in flight has moved a download forward.
+    has_advanced: bool,
+    fresh: Fresh,
     pub(crate) notes: Notes,
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(crate) left: Schedule,
@@ -96,6 +99,15 @@ pub(crate) enum Phase {
     GaveUp(Reason),
 }
 
+/// What a call starts with, and gets back when a download advances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+struct Fresh {
+    retries: u32,
+    ceiling: u32,
+    deadline: u32,
+}
+
 /// Where a call stands with its one refresh of credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -111,8 +123,11 @@ impl Call {
     /// `seed` decides the jitter. Calls that fail together need different seeds.
     #[inline]
     pub const fn new(policy: &Policy, safety: Safety, seed: u32) -> Self {
+        let Schedule { retries, ceiling, deadline, .. } = policy.schedule;
         Self {
             left: policy.schedule,
+            fresh: Fresh { retries, ceiling, deadline },
+            has_advanced: false,
             wait: 0,
             clock: Tick(0),
             sent_at: Tick(0),
@@ -150,6 +165,7 @@ impl Call {
     #[must_use]
     pub const fn retried_outside(mut self) -> Self {
         self.left.retries = 0;
+        self.fresh.retries = 0;
         // Its attempt can be repeated, so it is no last chance.
         if let (LimitKind::Guess, false) = (self.left.timeout_kind, self.is_once()) {
             self.left.timeout_kind = LimitKind::Set;
@@ -184,6 +200,13 @@ impl Call {
             self.phase = Phase::GaveUp(Reason::Cancelled);
         }
         self.action(0)
+    }
+
+    /// Says that the attempt in flight moved a download forward. If it then fails, the call has all
+    /// its retries and its first backoff again, and the default's deadline starts anew. A deadline
+    /// that was set does not.
+    pub fn advanced(&mut self) {
+        self.has_advanced = self.phase == Phase::InFlight;
     }
 
     /// Says that the machine was suspended for this long, which its ticks did not count. The
@@ -330,7 +353,12 @@ impl Call {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn settle(&mut self, outcome: &Outcome) {
         let timed_out = self.clock.since(self.sent_at).0 >= self.allowed;
-        if timed_out && self.left.timeout_kind == LimitKind::Guess {
+        if core::mem::take(&mut self.has_advanced) {
+            (self.left.retries, self.left.ceiling) = (self.fresh.retries, self.fresh.ceiling);
+            if self.left.deadline_kind == LimitKind::Guess {
+                self.left.deadline = self.fresh.deadline;
+            }
+        } else if timed_out && self.left.timeout_kind == LimitKind::Guess {
             self.left.timeout = LAST_CHANCE.min(self.left.timeout * 2);
         }
         self.phase = self.phase_after(outcome);
@@ -384,14 +412,8 @@ impl Call {
             Hint::After(Millis(hint)) if hint <= self.left.max_hint => hint,
             Hint::After(_) => return Phase::GaveUp(Reason::HintTooLong),
         };
-        self.wait = if sdk { hint } else { backoff.max(self.spread(hint)) };
+        self.wait = if sdk { hint } else { backoff.max(self.dice.spread(hint)) };
         self.waiting()
-    }
-
-    /// A hint, made up to a tenth longer so that those who got it do not return together.
-    #[inline]
-    fn spread(&mut self, hint: u32) -> u32 {
-        hint.saturating_add(self.dice.below(hint / 10 + 1))
     }
 
     /// Uses up a retry and draws its backoff, if one is left.
@@ -413,7 +435,7 @@ impl Call {
     #[cold]
     pub(crate) fn skip(&mut self) -> Action {
         // Its chances come no faster than if it had been sent and refused again.
-        let least = self.spread(self.hint.map_or(0, |hint| hint.0));
+        let least = self.dice.spread(self.hint.map_or(0, |hint| hint.0));
         match self.take_retry().map(|backoff| self.sleep(backoff.max(least))) {
             Some(sleep @ Action::Sleep(_)) => sleep,
             _ => self.give_up(Reason::Overloaded),

@@ -9,8 +9,10 @@ pub(crate) mod machine;
 pub(crate) mod notes;
 pub(crate) mod outcome;
 pub(crate) mod quota;
+pub(crate) mod reconnect;
 pub(crate) mod safety;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
 #[cfg(feature = "serde")]
 pub(crate) mod stored;
+pub(crate) mod waits;

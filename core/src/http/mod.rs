@@ -4,6 +4,7 @@ pub(crate) mod answer;
 pub mod body;
 mod date;
 pub(crate) mod dialect;
+pub(crate) mod download;
 pub(crate) mod duration;
 mod error_body;
 mod grpc;

@@ -12,6 +12,7 @@ use core::time::Duration;
 
 use self::linked::Linked;
 use crate::call::schedule::{LimitKind, Schedule};
+use crate::call::waits::Waits;
 use crate::http::dialect::Dialect;
 use crate::http::status::Tables;
 use crate::{Jitter, Millis, Route, Unlisted};
@@ -64,6 +65,33 @@ impl Policy {
     /// How many retries may follow the first attempt.
     pub const fn max_retries(&self) -> u32 {
         self.schedule.retries
+    }
+
+    /// The wait before each retry, for a loop of your own. Each loop gets its own jitter.
+    ///
+    /// They are the backoff alone. The deadline, hints and safety are then for your loop to keep.
+    ///
+    /// ```
+    /// # let connect = || Ok::<(), ()>(());
+    /// let mut result = connect();
+    /// for wait in redrive::Policy::DEFAULT.growth(1.5).waits() {
+    ///     if result.is_ok() {
+    ///         break;
+    ///     }
+    ///     std::thread::sleep(wait);
+    ///     result = connect();
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn waits(&self) -> Waits {
+        use std::hash::{BuildHasher, RandomState};
+        self.waits_seeded(RandomState::new().hash_one(()) as u32)
+    }
+
+    /// The wait before each retry, with jitter from `seed`. Loops that fail together need
+    /// different seeds. With the `std` feature, `waits` supplies one.
+    pub const fn waits_seeded(&self, seed: u32) -> Waits {
+        Waits::new(self.schedule, seed)
     }
 
     /// The ceiling of the first wait. It grows with each retry, up to the cap.

@@ -40,6 +40,11 @@ impl Policy {
         unlisted: Unlisted::Inferred,
     };
 
+    /// For a connection that should live for ever: waits from half a second up to a minute. See
+    /// [`Reconnect`](crate::Reconnect).
+    pub const RECONNECT: Self =
+        Self::DEFAULT.base_delay(Duration::from_millis(500)).max_delay(Duration::from_secs(60));
+
     /// What Frontmail's SDK does: three retries with full jitter, and a key on each send.
     pub const FRONTMAIL: Self = Self::sdk(&dialect::PLAIN)
         .retries(3)
