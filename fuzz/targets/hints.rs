@@ -74,9 +74,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // Joining can also complete a date, whose weekday ends with a comma.
     assert!(retry_after(&lines.join(&b',')) >= longest);
 
-    let names = ["x-ratelimit-reset", "date", "x-ratelimit-remaining", "retry-after"];
-    let mixed: Vec<_> = names.into_iter().zip(lines).collect();
-    for wall in [None, Some(i64::MIN), Some(i64::MAX)] {
-        assert!(hint(&mixed, wall) <= Some(MOST));
+    for names in [
+        ["x-ratelimit-reset", "date", "x-ratelimit-remaining", "retry-after"],
+        ["ratelimit", "ratelimit-policy", "x-amzn-errortype", "grpc-retry-pushback-ms"],
+    ] {
+        let mixed: Vec<_> = names.into_iter().zip(lines.iter().copied()).collect();
+        let shouted: Vec<_> = mixed.iter().map(|(n, v)| (*n, v.to_ascii_uppercase())).collect();
+        let shouted: Vec<_> = shouted.iter().map(|(name, value)| (*name, &value[..])).collect();
+        for wall in [None, Some(i64::MIN), Some(i64::MAX)] {
+            assert_eq!(hint(&mixed, wall), hint(&shouted, wall));
+        }
     }
 });

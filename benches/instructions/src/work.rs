@@ -1,10 +1,12 @@
 //! The work of each row, once with redrive and once with its peer.
 
 use std::hint::black_box;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, BlockingRetryable, ExponentialBuilder};
-use redrive::{Action, Call, Millis, Outcome, Policy, Safety, Tick, UnixTime};
+use http::{Request, Response};
+use redrive::{Action, Answer, Call, Millis, Outcome, Policy, Safety, Tick, UnixTime};
 
 /// One piece of work, done two ways. Each function does it once, with the seed that it is given.
 pub(crate) struct Row {
@@ -16,7 +18,7 @@ pub(crate) struct Row {
 /// What the loop around the work costs.
 pub(crate) const IDLE: Row = Row { name: "idle", ours: |_| (), peer: |_| () };
 
-pub(crate) const ROWS: [Row; 3] = [
+pub(crate) const ROWS: [Row; 5] = [
     Row {
         name: "decision",
         ours: |seed| _ = black_box(decision(seed)),
@@ -28,6 +30,12 @@ pub(crate) const ROWS: [Row; 3] = [
         peer: |seed| _ = black_box(backon_call(seed)),
     },
     Row { name: "date", ours: |_| _ = black_box(date()), peer: |_| _ = black_box(httpdate_date()) },
+    Row { name: "plan", ours: |_| _ = black_box(plan()), peer: |_| _ = black_box(look_up_key()) },
+    Row {
+        name: "classify",
+        ours: |_| _ = black_box(classify()),
+        peer: |_| _ = black_box(look_up_signals()),
+    },
 ];
 
 /// The numbers of [`Policy::DEFAULT`], without its deadline, which would cost backon more.
@@ -103,11 +111,60 @@ fn httpdate_date() -> Option<SystemTime> {
     httpdate::parse_http_date(black_box(DATE)).ok()
 }
 
+static REQUEST: LazyLock<Request<()>> = LazyLock::new(|| {
+    Request::get("https://api.test/v1/things/7?expand=owner")
+        .header("accept", "application/json")
+        .header("authorization", "Bearer 0123456789")
+        .header("x-client-version", "1.2.3")
+        .body(())
+        .unwrap()
+});
+
+static RESPONSE: LazyLock<Response<()>> = LazyLock::new(|| {
+    Response::builder()
+        .header("date", DATE)
+        .header("content-type", "application/json")
+        .header("content-length", "512")
+        .header("cache-control", "no-store")
+        .header("server", "nginx")
+        .header("x-request-id", "0123456789")
+        .body(())
+        .unwrap()
+});
+
+#[inline(always)]
+fn plan() -> Option<Safety> {
+    black_box(&Policy::DEFAULT).plan_request(black_box(&*REQUEST)).ok().map(|plan| plan.safety)
+}
+
+/// What hand-written retry code would do instead.
+#[inline(always)]
+fn look_up_key() -> bool {
+    let request = black_box(&*REQUEST);
+    request.headers().contains_key("idempotency-key") || request.method().is_idempotent()
+}
+
+#[inline(always)]
+fn classify() -> bool {
+    let response = black_box(&*RESPONSE);
+    let answer = Answer::new(response.status().as_u16(), response.headers());
+    black_box(&Policy::DEFAULT).classify(black_box(Safety::Read), &answer).is_success()
+}
+
+/// What hand-written code would do to find a gRPC failure, or one vendor's quota.
+#[inline(always)]
+fn look_up_signals() -> bool {
+    let response = black_box(&*RESPONSE);
+    let has = |name| response.headers().contains_key(name);
+    response.status().is_success() && !has("grpc-status") && !has("x-ratelimit-remaining")
+}
+
 #[test]
 fn both_sides_of_each_row_do_the_work() {
     assert!(matches!(decision(1), Some(Millis(150..=300))));
     assert!(matches!(backon_decision(1).map(Millis::from), Some(Millis(300..=600))));
     assert_eq!((call(1), backon_call(1)), (Ok(4), Ok(4)));
+    assert!(plan() == Some(Safety::Read) && look_up_key() && classify() && look_up_signals());
     assert_eq!(date(), Some(UnixTime::from_secs(784_111_777)));
     assert_eq!(httpdate_date(), Some(SystemTime::UNIX_EPOCH + Duration::from_secs(784_111_777)));
 }

@@ -40,15 +40,27 @@ impl Policy {
         headers: &(impl Headers + ?Sized),
         stated: Option<Safety>,
     ) -> Result<Plan, KeyError> {
+        self.plan_lazily(method, || path, headers, stated)
+    }
+
+    /// Most requests are planned without a look at their path.
+    #[inline]
+    pub(super) fn plan_lazily<'a>(
+        &self,
+        method: &str,
+        path: impl Fn() -> &'a str,
+        headers: &(impl Headers + ?Sized),
+        stated: Option<Safety>,
+    ) -> Result<Plan, KeyError> {
         let has_key = headers.any_name(|name| is(name, Key::HEADER));
         if has_key {
             check_key(headers)?;
         }
-        let listed = || (self.route_search?.0)(self.routes, self.base_path, method, path);
+        let listed = || (self.route_search?.0)(self.routes, self.base_path, method, path());
         let inferred = || match (method, self.unlisted) {
             ("GET" | "HEAD" | "OPTIONS" | "TRACE" | "QUERY", _) => Safety::Read,
             (_, Unlisted::Once) => Safety::Once,
-            ("PUT", _) if !appends(path) && !headers.any_name(is_precondition) => {
+            ("PUT", _) if !appends(path()) && !headers.any_name(is_precondition) => {
                 Safety::Repeatable
             }
             (_, Unlisted::Keyed) => Safety::Keyed,

@@ -17,9 +17,10 @@ const MAX_WINDOWS: usize = 3;
 /// A quick test that every quota header's name passes, and few others do.
 #[inline]
 pub(super) fn may_be_named(name: &[u8]) -> bool {
+    // None is shorter than `ratelimit`.
     let [first, second, third, _, _, _, _, _, _, ..] = *name else { return false };
     match first | 0x20 {
-        b'x' => third | 0x20 == b'r' && name.len() >= "x-ratelimit-reset".len(),
+        b'x' => name.len() >= "x-ratelimit-reset".len() && third | 0x20 == b'r',
         b'r' => second | 0x20 == b'a',
         b'a' => second | 0x20 == b'n',
         _ => false,

@@ -25,8 +25,8 @@ impl Policy {
     #[inline]
     pub fn plan_request<B>(&self, request: &Request<B>) -> Result<Plan, KeyError> {
         let stated = request.extensions().get().copied();
-        let path = request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
-        self.plan(request.method().as_str(), path, request.headers(), stated)
+        let path = || request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
+        self.plan_lazily(request.method().as_str(), path, request.headers(), stated)
     }
 
     /// [`Policy::classify`] for a response whose body is in memory.
