@@ -10,11 +10,14 @@ use http_body_util::BodyExt;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use redrive::{Key, Policy, Safety, Snapshot};
-use redrive_reqwest::Rebuild;
-use redrive_std::{BoxError, Cancel, Deadline, Error, Freshness, Reading, Retry, Save, Token};
+use redrive::{Download, Key, Policy, Safety, Snapshot};
+use redrive_reqwest::{Rebuild, RetryMiddleware};
+use redrive_std::{
+    BoxError, Cancel, Deadline, Error, Freshness, Reading, Retry, Save, Scope, Token,
+};
 use redrive_tokio::{Body, Driver, RetryLayer, RetryService};
 use rustls::pki_types::CertificateDer;
+use tower::util::BoxCloneSyncService;
 use tower::{Layer, ServiceExt};
 
 use crate::{Observed, Payload};
@@ -32,6 +35,10 @@ pub enum Adapter {
     Reqwest,
     /// The same as a reqwest-middleware stack.
     Middleware,
+    /// The README's `RetryLayer`, which is not told that hyper is direct.
+    TowerOneLiner,
+    /// The README's `RetryMiddleware`, over a client that follows redirects by itself.
+    MiddlewareOneLiner,
 }
 
 type Tokens = Arc<dyn Fn(Freshness) -> Result<Token, BoxError> + Send + Sync>;
@@ -45,11 +52,15 @@ pub struct Setup {
     pub tokens: Option<Tokens>,
     /// The one certificate that it trusts.
     pub root: Option<CertificateDer<'static>>,
+    /// A header that a middleware, a layer or the sending function adds to every request.
+    pub adds: Option<(&'static str, &'static str)>,
     /// When an async adapter hedges.
     pub hedge_after: Option<Duration>,
 }
 
 type Hyper<B> = legacy::Client<HttpsConnector<HttpConnector>, B>;
+
+type Below = BoxCloneSyncService<Request<Body>, Response<hyper::body::Incoming>, legacy::Error>;
 
 /// A client of any std adapter.
 #[derive(Clone)]
@@ -57,8 +68,8 @@ pub struct Caller(Arc<Client>);
 
 enum Client {
     Ureq(redrive_ureq::Client),
-    Tokio(Driver, Hyper<Body>),
-    Tower(RetryService<Hyper<Body>>),
+    Tokio(Driver, Below),
+    Tower(RetryService<Below>),
     Reqwest(redrive_reqwest::Client),
     Middleware(reqwest_middleware::ClientWithMiddleware, reqwest::Client),
 }
@@ -88,10 +99,43 @@ where
     legacy::Client::builder(TokioExecutor::new()).build(connector.enable_all_versions().build())
 }
 
+fn add(header: Option<(&'static str, &'static str)>, to: &mut http::HeaderMap) {
+    header
+        .into_iter()
+        .for_each(|(name, value)| drop(to.insert(name, http::HeaderValue::from_static(value))));
+}
+
+struct Adds(Option<(&'static str, &'static str)>);
+
+#[async_trait::async_trait]
+impl reqwest_middleware::Middleware for Adds {
+    async fn handle(
+        &self,
+        mut request: reqwest::Request,
+        extensions: &mut http::Extensions,
+        next: reqwest_middleware::Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        add(self.0, request.headers_mut());
+        next.run(request, extensions).await
+    }
+}
+
 impl Adapter {
     /// Every one.
-    pub const ALL: [Self; 5] =
-        [Self::Ureq, Self::Tokio, Self::Tower, Self::Reqwest, Self::Middleware];
+    pub const ALL: [Self; 7] = [
+        Self::Ureq,
+        Self::Tokio,
+        Self::Tower,
+        Self::Reqwest,
+        Self::Middleware,
+        Self::TowerOneLiner,
+        Self::MiddlewareOneLiner,
+    ];
+
+    /// Whether redrive sees every hop, and so can prove that a write was not applied.
+    pub fn is_direct(self) -> bool {
+        !matches!(self, Self::TowerOneLiner | Self::MiddlewareOneLiner)
+    }
 
     /// A client that retries by `retry`.
     pub fn with(self, retry: impl Into<Retry>) -> Caller {
@@ -99,7 +143,7 @@ impl Adapter {
     }
 
     /// A client with this setup. It uses no proxy, so that every request stays on loopback.
-    pub fn set_up(self, Setup { retry, tokens, root, hedge_after }: Setup) -> Caller {
+    pub fn set_up(self, Setup { retry, tokens, root, adds, hedge_after }: Setup) -> Caller {
         let mut tls = tls(root.clone());
         let mut driver = Driver::new(retry.clone());
         if let Some(tokens) = tokens.clone() {
@@ -108,27 +152,49 @@ impl Adapter {
         if let Some(delay) = hedge_after {
             driver = driver.hedge_after(delay);
         }
+        let below = BoxCloneSyncService::new(hyper(root.clone()).map_request(
+            move |mut request: Request<Body>| {
+                add(adds, request.headers_mut());
+                request
+            },
+        ));
         Caller(Arc::new(match self {
             Self::Ureq => {
                 let roots = root.map(|der| ureq::tls::Certificate::from_der(&der).to_owned());
                 let tls = ureq::tls::TlsConfig::builder().root_certs(roots.into()).build();
-                let config = ureq::Agent::config_builder().proxy(None).tls_config(tls).build();
-                let client = redrive_ureq::Client::new(config, retry);
+                let config = ureq::Agent::config_builder().proxy(None).tls_config(tls);
+                let config = config.middleware(
+                    move |mut request: Request<ureq::SendBody<'_>>,
+                          next: ureq::middleware::MiddlewareNext<'_>| {
+                        add(adds, request.headers_mut());
+                        next.handle(request)
+                    },
+                );
+                let client = redrive_ureq::Client::new(config.build(), retry);
                 Client::Ureq(match tokens {
                     Some(tokens) => client.tokens(move |freshness| tokens(freshness)),
                     None => client,
                 })
             }
-            Self::Tokio => Client::Tokio(driver.direct(), hyper(root)),
-            Self::Tower => Client::Tower(RetryLayer::new(driver.direct()).layer(hyper(root))),
-            Self::Reqwest | Self::Middleware => {
+            Self::Tokio => Client::Tokio(driver.direct(), below),
+            Self::Tower => Client::Tower(RetryLayer::new(driver.direct()).layer(below)),
+            Self::TowerOneLiner => Client::Tower(RetryLayer::new(driver).layer(below)),
+            Self::Reqwest | Self::Middleware | Self::MiddlewareOneLiner => {
                 tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
                 let builder = reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls);
+                if self == Self::MiddlewareOneLiner {
+                    let plain = builder.build().expect("a client");
+                    let stack = reqwest_middleware::ClientBuilder::new(plain.clone());
+                    let stack = stack.with(RetryMiddleware::new(driver)).with(Adds(adds));
+                    return Caller(Arc::new(Client::Middleware(stack.build(), plain)));
+                }
                 let client = redrive_reqwest::Client::new(builder, driver).expect("a client");
                 let plain = client.reqwest().clone();
                 match self {
                     Self::Reqwest => Client::Reqwest(client),
-                    _ => Client::Middleware(client.into_middleware().build(), plain),
+                    _ => {
+                        Client::Middleware(client.into_middleware().with(Adds(adds)).build(), plain)
+                    }
                 }
             }
         }))
@@ -147,7 +213,8 @@ impl Caller {
                 tokio::task::spawn_blocking(call).await.expect("no panic")
             }
             Client::Tokio(driver, hyper) => {
-                let (request, send) = (request.map(Payload::for_tokio), |r| hyper.request(r));
+                let (request, send) =
+                    (request.map(Payload::for_tokio), |r| hyper.clone().oneshot(r));
                 match reading {
                     Reading::Buffered => driver.send(request, send).await.map(in_memory),
                     _ => collect(driver.stream(request, send).await).await,
@@ -165,7 +232,10 @@ impl Caller {
                         call = call.with(setting.clone());
                     })*};
                 }
-                pass_on!(Safety, Key, Policy, Deadline, Cancel, Save, Snapshot, Reading, Rebuild);
+                pass_on!(
+                    Safety, Key, Policy, Deadline, Cancel, Save, Snapshot, Reading, Rebuild,
+                    Download, Scope
+                );
                 collect(call.await.map(Response::from)).await
             }
             Client::Middleware(client, plain) => {

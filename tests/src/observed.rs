@@ -40,8 +40,11 @@ impl Observed {
         body: Result<Bytes, BoxError>,
     ) -> Self {
         let report = extensions.get::<Report>().expect("a report on every response").clone();
-        let error = body.as_ref().err().map(ToString::to_string);
-        Self { report, status: Some(status.as_u16()), body: body.unwrap_or_default(), error }
+        let (body, error) = match body {
+            Ok(body) => (body, None),
+            Err(error) => (Bytes::new(), Some(format!("{:#}", anyhow::Error::from_boxed(error)))),
+        };
+        Self { report, status: Some(status.as_u16()), body, error }
     }
 }
 

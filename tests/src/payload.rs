@@ -14,13 +14,16 @@ use redrive_tokio::Body;
 pub enum Payload {
     /// In memory.
     Bytes(Bytes),
-    /// A stream of unknown length, with a pause before each byte.
+    /// A stream of unknown length, with a pause before each piece.
     Stream(&'static str, Duration),
     /// A stream that each attempt builds from the next text, and whether its length is declared.
     Rebuilt(Arc<Mutex<VecDeque<&'static str>>>, bool),
 }
 
 impl Payload {
+    /// The length of a stream's pieces.
+    pub const PIECE: usize = 4096;
+
     /// A body that is built from each of `texts` in turn, and then cannot be built.
     pub fn rebuilt(texts: impl Into<VecDeque<&'static str>>, sized: bool) -> Self {
         Self::Rebuilt(Arc::new(Mutex::new(texts.into())), sized)
@@ -48,9 +51,9 @@ impl Payload {
             Self::Stream(text, pause) => {
                 let (mut sender, body) = Channel::<Bytes>::new(1);
                 tokio::spawn(async move {
-                    for byte in text.bytes() {
+                    for piece in text.as_bytes().chunks(Self::PIECE) {
                         tokio::time::sleep(pause).await;
-                        let _ = sender.send_data(vec![byte].into()).await;
+                        let _ = sender.send_data(piece.into()).await;
                     }
                 });
                 Body::stream(body)
@@ -77,7 +80,7 @@ struct Slow(&'static [u8], Duration);
 impl Read for Slow {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         std::thread::sleep(self.1);
-        self.0.by_ref().take(1).read(buffer)
+        self.0.by_ref().take(Payload::PIECE as u64).read(buffer)
     }
 }
 

@@ -12,7 +12,10 @@ pub struct Step {
     headers: Vec<(String, String)>,
     body: Vec<u8>,
     chunked: bool,
+    /// How many bytes more than the body has are declared, if it is unfinished.
+    missing: usize,
     delay: Duration,
+    piece: usize,
     pace: Duration,
     then: Then,
 }
@@ -73,17 +76,29 @@ impl Step {
 
     /// Sends the body a byte at a time, with this pause before each.
     pub fn trickle(self, pace: Duration) -> Self {
-        Self { pace, ..self }
+        self.trickle_by(1, pace)
+    }
+
+    /// Sends the body in pieces of this length, with this pause before each.
+    pub fn trickle_by(self, piece: usize, pace: Duration) -> Self {
+        Self { piece, pace, ..self }
     }
 
     /// Closes the connection before the body's declared end.
     pub fn truncated(self) -> Self {
-        Self { then: Then::Truncate, ..self }
+        Self { then: Then::Truncate, missing: self.missing.max(1), ..self }
     }
 
     /// Stalls before the body's declared end.
     pub fn stalled(self) -> Self {
-        Self { then: Then::Hang, ..self }
+        Self { then: Then::Hang, missing: self.missing.max(1), ..self }
+    }
+
+    /// Declares the whole body, and closes the connection after `length` bytes if it is longer.
+    pub fn cut_after(mut self, length: usize) -> Self {
+        self.missing = self.body.len().saturating_sub(length);
+        self.body.truncate(length);
+        if self.missing > 0 { self.truncated() } else { self }
     }
 
     /// Closes the connection after a whole answer, without saying that it will.
@@ -114,12 +129,12 @@ impl Step {
         if self.chunked {
             write!(out, "transfer-encoding: chunked\r\n\r\n")?;
         } else {
-            write!(out, "content-length: {}\r\n\r\n", self.body.len() + usize::from(unfinished))?;
+            write!(out, "content-length: {}\r\n\r\n", self.body.len() + self.missing)?;
         }
         if method == "HEAD" {
             return stream.write_all(&out);
         }
-        for piece in self.body.chunks(if self.pace.is_zero() { usize::MAX } else { 1 }) {
+        for piece in self.body.chunks(if self.pace.is_zero() { usize::MAX } else { self.piece }) {
             if !self.pace.is_zero() {
                 stream.write_all(&std::mem::take(&mut out))?;
                 std::thread::sleep(self.pace);

@@ -4,13 +4,49 @@ use std::time::Duration;
 
 use redrive::{Key, Policy};
 use redrive_tests::{Adapter, FaultServer, Step};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
 use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+const ADAPTERS: usize = Adapter::ALL.len();
+
+/// Fails on a number that tracing-opentelemetry would export as text.
+struct SignedOnly;
+
+impl Visit for SignedOnly {
+    fn record_u64(&mut self, field: &Field, _: u64) {
+        panic!("{field} is unsigned");
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn std::fmt::Debug) {}
+}
+
+impl<S: tracing::Subscriber> Layer<S> for SignedOnly {
+    fn on_new_span(&self, span: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+        if span.metadata().target() == "redrive" {
+            span.record(&mut Self);
+        }
+    }
+
+    fn on_record(&self, _: &Id, values: &Record<'_>, _: Context<'_, S>) {
+        values.record(&mut Self);
+    }
+
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        if event.metadata().target() == "redrive" {
+            event.record(&mut Self);
+        }
+    }
+}
 
 #[tokio::test]
 async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> {
     let log = tempfile::NamedTempFile::new()?;
     let subscriber = tracing_subscriber::fmt().with_span_events(FmtSpan::CLOSE);
-    tracing::subscriber::set_global_default(subscriber.with_writer(log.reopen()?).finish())?;
+    tracing::subscriber::set_global_default(
+        subscriber.with_writer(log.reopen()?).finish().with(SignedOnly),
+    )?;
 
     for adapter in Adapter::ALL {
         let server = FaultServer::start([Step::lose(), Step::status(503).body("hunter2")]);
@@ -24,10 +60,20 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
     let lines =
         |parts: &[&str]| log.lines().filter(|line| parts.iter().all(|p| line.contains(p))).count();
     let span = [r#"http.request.method="POST""#, r#"server.address="127.0.0.1""#, "close"];
-    assert_eq!(lines(&span), 15, "{log}");
-    assert_eq!(lines(&["close", "resend_count=2", "status_code=503", r#"error.type="503""#]), 5);
-    assert_eq!(lines(&["retrying", "http.request.resend_count=1", r#"effect="unknown""#]), 5);
-    assert_eq!(lines(&["gave up", r#"redrive.reason="attempts_exhausted""#]), 5);
+    assert_eq!(lines(&span), 3 * ADAPTERS, "{log}");
+    assert_eq!(
+        lines(&["close", "resend_count=2", "status_code=503", r#"error.type="503""#]),
+        ADAPTERS
+    );
+    assert_eq!(
+        lines(&["retrying", "http.request.resend_count=1", r#"effect="unknown""#]),
+        ADAPTERS
+    );
+    assert_eq!(lines(&["gave up", r#"redrive.reason="attempts_exhausted""#]), ADAPTERS);
+    assert_eq!(
+        lines(&["close", r#"otel.name="POST""#, r#"otel.status_code="ERROR""#]),
+        3 * ADAPTERS
+    );
     assert_eq!(lines(&["hunter2"]), 0);
     Ok(())
 }

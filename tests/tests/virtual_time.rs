@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::future::{pending, ready};
+use std::future::ready;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -13,60 +13,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
-use redrive::Effect::{NotApplied, Unknown};
-use redrive::{Key, Policy, Reason, Safety};
-use redrive_tokio::{Body, Driver, Fault, Options, Retry, RetryLayer, retry};
+use redrive::{Key, Policy, Safety};
+use redrive_tokio::{Body, Driver, Options, Retry, RetryLayer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_future_that_hangs_is_dropped_at_each_timeout_until_the_deadline() {
-    let error = retry(Safety::Read, |_| pending::<Result<(), Infallible>>()).await.unwrap_err();
-    assert_eq!((error.attempts(), error.reason(), error.effect()), (4, Reason::Deadline, Unknown));
-    assert!(error.report().elapsed().abs_diff(secs(120)) < Duration::from_millis(10));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_future_that_never_yields_its_budget_still_times_out() {
-    let spin = async |_| -> Result<(), Infallible> {
-        loop {
-            tokio::task::coop::consume_budget().await;
-        }
-    };
-    let call = tokio::spawn(retry(Safety::Once, spin));
-    tokio::task::yield_now().await;
-    tokio::time::advance(secs(31)).await;
-    assert_eq!(call.await.unwrap().unwrap_err().reason(), Reason::UnsafeToRepeat);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_once_function_is_repeated_only_after_a_fault_that_proves_it_safe() {
-    let once = |fault: fn(&'static str) -> Fault| async move {
-        let function = |_| ready(Err::<(), _>(anyhow::Error::new(fault("no")).context("calling")));
-        let error = Driver::default().run(Safety::Once, function).await.unwrap_err();
-        (error.attempts(), error.effect(), error.reason())
-    };
-    assert_eq!(once(Fault::transient).await, (1, Unknown, Reason::UnsafeToRepeat));
-    assert_eq!(once(Fault::permanent).await, (1, Unknown, Reason::NotRetryable));
-    assert_eq!(once(Fault::not_applied).await, (7, NotApplied, Reason::AttemptsExhausted));
-    assert_eq!(once(Fault::rejected).await, (0, NotApplied, Reason::Rejected));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_keyed_function_is_given_one_key_and_its_error_can_be_downcast() {
-    let mut keys = Vec::new();
-    let error = retry(Safety::Keyed, |attempt| {
-        keys.push(attempt.key().map(|key| Key::new(key).unwrap()));
-        ready("x".parse::<u8>())
-    });
-    let error = error.await.unwrap_err();
-    assert!(error.key().is_some() && keys == vec![error.key(); 7]);
-    assert!(error.into_source().unwrap().is::<std::num::ParseIntError>());
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,7 +43,7 @@ async fn hedging_cuts_the_tail_tenfold_for_few_more_requests() {
                 .await;
                 Ok::<_, Infallible>(())
             };
-            driver.run(Safety::Read, read).await.unwrap();
+            driver.run_hedged(Safety::Read, read, |_| true).await.unwrap();
             times.push(began.elapsed());
         }
         times.sort();
@@ -137,6 +91,42 @@ async fn the_layer_waits_for_poll_ready_on_every_attempt_and_its_future_is_send(
     let service = RetryLayer::default().layer(Strict::default());
     let response = tokio::spawn(service.oneshot(Request::new(Full::default()))).await.unwrap();
     assert_eq!(response.unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_spent_waiting_for_a_permit_is_not_the_attempt_s() {
+    let calls = Arc::new(AtomicU32::new(0));
+    let slow = service_fn(move |request: Request<String>| {
+        let is_first = calls.fetch_add(1, SeqCst) == 0;
+        async move {
+            sleep(secs(request.body().parse().unwrap())).await;
+            Response::builder().status(if is_first { 503 } else { 200 }).body(String::new())
+        }
+    });
+    let limited = tower::limit::ConcurrencyLimit::new(slow, 1);
+    let retrying = RetryLayer::new(Policy::DEFAULT.attempt_timeout(secs(2))).layer(limited.clone());
+    let call = tokio::spawn(retrying.oneshot(Request::new("1".into())));
+    tokio::task::yield_now().await;
+    limited.oneshot(Request::new("60".into())).await.unwrap();
+    let response = call.await.unwrap().unwrap();
+    let report = response.extensions().get::<redrive_tokio::Report>().unwrap();
+    assert_eq!((report.attempts(), report.reason()), (2, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_call_that_works_without_redrive_works_with_the_default() {
+    for (method, seconds, attempts) in [("POST", 500, 1), ("GET", 45, 2), ("GET", 500, 3)] {
+        let slow = service_fn(move |_: Request<String>| async move {
+            sleep(secs(seconds)).await;
+            Ok::<_, Infallible>(Response::new(String::new()))
+        });
+        let request = Request::builder().method(method).body(String::new()).unwrap();
+        let response = RetryLayer::default().layer(slow).oneshot(request).await.unwrap();
+        assert_eq!(
+            response.extensions().get::<redrive_tokio::Report>().unwrap().attempts(),
+            attempts
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,41 +5,54 @@ use std::pin::Pin;
 
 use http::Extensions;
 use redrive_std::adapter::Setup;
-use redrive_std::{Cancel, Deadline, Error, Key, Options, Policy, Reading, Safety, Save, Snapshot};
+use redrive_std::{
+    Cancel, Deadline, Download, Error, Key, Options, Policy, Reading, Safety, Save, Scope, Snapshot,
+};
 use redrive_tokio::Driver;
+use redrive_tokio::adapter::Tokio;
 use reqwest::{ClientBuilder, RequestBuilder, Response};
+use tower::timeout::TimeoutLayer;
 
-use crate::Rebuild;
-use crate::settled::{self, DefaultCredentials};
-use crate::transport::{self, Config, In, Out, fault};
+use crate::transport::{Over, Shell};
+use crate::{Rebuild, redirect};
 
 /// A `reqwest::Client` that retries. Its clones share their connections and budgets.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) reqwest: reqwest::Client,
-    pub(crate) config: Config,
+    pub(crate) setup: Setup,
 }
 
 impl Client {
-    /// Builds the client with reqwest's own redirects and retries off, so that redrive can prove
-    /// that a write was never applied. `driver` may be just a [`Policy`].
+    /// Builds the client so that redrive can prove that a write was never applied. `driver` may be
+    /// just a [`Policy`].
     ///
-    /// redrive follows a read's redirects, as many as `builder` allows and none under a custom
-    /// policy. It returns a write's. Give `builder` a
-    /// `connect_timeout` below the attempt timeout, so that a silent host counts as never sent.
+    /// This replaces the builder's redirect policy, retries and HTTP/2 pings, none of which reqwest
+    /// lets it read. Up to 10 redirects are followed, or as many as
+    /// [`Driver::direct_with_redirects`] says. Connecting may take 30 s, or the policy's attempt
+    /// timeout if that is longer.
     ///
     /// # Errors
     /// If reqwest cannot build it.
-    pub fn new(builder: ClientBuilder, driver: impl Into<Driver>) -> reqwest::Result<Self> {
-        let allowed = settled::redirects(&builder);
-        let builder = builder.redirect(reqwest::redirect::Policy::none());
-        let reqwest = builder.retry(reqwest::retry::never()).build()?;
+    pub fn new(mut builder: ClientBuilder, driver: impl Into<Driver>) -> reqwest::Result<Self> {
         let driver = driver.into();
-        let usual = Setup::from(driver.clone().direct()).redirects;
-        let mut client = Self::wrap(reqwest, driver);
-        let redirects = &mut client.config.setup.redirects;
-        *redirects = allowed.or(*redirects).or(usual);
-        Ok(client)
+        let mut setup = Setup::from(driver.clone());
+        setup.redirects = setup.redirects.or(Setup::from(driver.direct()).redirects);
+        let timeout = setup.policy().first_timeout();
+        if let Some(timeout) =
+            timeout.map(|own| own.max(Policy::DEFAULT.first_timeout().unwrap_or(own)))
+        {
+            builder = builder.connector_layer(TimeoutLayer::new(timeout));
+        }
+        // A connection that has fallen silent would stay in the pool. This finds it by the time
+        // that the retry is due. Only one with a request in flight is pinged, since some servers
+        // punish pings on an idle one.
+        #[cfg(feature = "http2")]
+        if let Some(half) = timeout.map(|timeout| timeout / 2) {
+            builder = builder.http2_keep_alive_interval(half).http2_keep_alive_timeout(half);
+        }
+        let builder = builder.redirect(redirect::policy(setup.clone())).referer(false);
+        Ok(Self { reqwest: builder.retry(reqwest::retry::never()).build()?, setup })
     }
 
     /// Retries over a client that is already built.
@@ -47,8 +60,7 @@ impl Client {
     /// It may follow redirects, so a failure may be a later hop's: the effect of every failed write
     /// is unknown, and one with no key is never retried.
     pub fn wrap(client: reqwest::Client, driver: impl Into<Driver>) -> Self {
-        let credentials = DefaultCredentials::of(&client);
-        Self { reqwest: client, config: Config { setup: driver.into().into(), credentials } }
+        Self { reqwest: client, setup: driver.into().into() }
     }
 
     /// The client underneath, for building requests. What it sends itself is not retried.
@@ -91,6 +103,8 @@ impl Setting for Safety {}
 impl Setting for Key {}
 impl Setting for Policy {}
 impl Setting for Deadline {}
+impl Setting for Scope {}
+impl Setting for Download {}
 impl Setting for Cancel {}
 impl Setting for Reading {}
 impl Setting for Save {}
@@ -103,13 +117,14 @@ impl<'a> IntoFuture for Sending<'a> {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Client { reqwest, config } = self.client;
+        let Client { reqwest, setup } = self.client;
         Box::pin(async move {
             let request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
-            let mut settings = (&self.extensions).into();
-            let send = |request| async { reqwest.execute(request).await.map(In).map_err(fault) };
-            transport::call(config, &mut Out(request), &mut settings, send).await
+            let (mut exchange, shell) = Shell::new(setup, request, &self.extensions)?;
+            let over = Over::new(&mut exchange, shell, reqwest.clone());
+            let ended = exchange.run::<Tokio, _>(&over).await?;
+            Ok(over.respond(ended, Some))
         })
     }
 }
@@ -117,7 +132,7 @@ impl<'a> IntoFuture for Sending<'a> {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // reqwest's own form lists the default headers.
-        f.debug_struct("Client").field("retry", &self.config.setup.retry).finish_non_exhaustive()
+        f.debug_struct("Client").field("retry", &self.setup.retry).finish_non_exhaustive()
     }
 }
 

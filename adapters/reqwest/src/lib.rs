@@ -26,13 +26,15 @@ mod client;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod payload;
-mod settled;
+mod redirect;
+#[cfg(feature = "middleware")]
+mod stack;
 mod transport;
 
 pub use client::{Client, Sending, Setting};
-#[cfg(feature = "middleware")]
-pub use middleware::RetryMiddleware;
 pub use payload::Rebuild;
 #[doc(inline)]
 pub use redrive_std::vocabulary::*;
-pub use redrive_tokio::{Driver, retry};
+pub use redrive_tokio::{Driver, retry, retry_if, retry_with};
+#[cfg(feature = "middleware")]
+pub use {middleware::RetryMiddleware, stack::Stack};

@@ -1,22 +1,25 @@
 //! Retries as a reqwest-middleware middleware.
 
+use std::fmt;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
+use async_lock::Mutex;
 use http::Extensions;
-use redrive_std::{Fault, Outcome};
+use redrive_std::Outcome;
+use redrive_std::adapter::{Fault, Setup};
 use redrive_tokio::Driver;
+use redrive_tokio::adapter::Tokio;
 use reqwest::{Request, Response};
-use reqwest_middleware::{ClientBuilder, Error, Middleware, Next};
+use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 
-use crate::Client;
-use crate::settled::DefaultCredentials;
-use crate::transport::{self, Config, In, Out};
+use crate::transport::{self, Leg, Over, Shell};
 
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
 /// It cannot see whether the client follows redirects, so the effect of every failed write is
-/// unknown, and one with no key is never retried. [`Client::into_middleware`] can prove more.
+/// unknown, and one with no key is never retried. Nor can it keep the rest of the stack, to
+/// resume a streamed download. [`Client::into_middleware`](crate::Client::into_middleware) does both.
 ///
 /// A call that ends with no usable response fails with `Error::Middleware`, which downcasts to
 /// [`Error`](crate::Error).
@@ -28,13 +31,26 @@ use crate::transport::{self, Config, In, Out};
 /// let client = reqwest_middleware::ClientBuilder::new(reqwest).with(RetryMiddleware::default()).build();
 /// # }
 /// ```
-#[derive(Clone, Debug)]
-pub struct RetryMiddleware(Config);
+#[derive(Clone)]
+pub struct RetryMiddleware {
+    pub(crate) setup: Setup,
+    pub(crate) below: Option<Arc<Below>>,
+}
+
+/// What comes after the middleware, where redrive built that.
+pub(crate) struct Below {
+    pub(crate) bare: reqwest::Client,
+    pub(crate) stack: ClientWithMiddleware,
+}
+
+/// Tells the end of such a stack what [`Leg::send`] was told.
+#[derive(Clone)]
+pub(crate) struct Read(pub(crate) Option<u32>);
 
 impl RetryMiddleware {
     /// Retries by `driver`, which may be just a [`Policy`](crate::Policy).
     pub fn new(driver: impl Into<Driver>) -> Self {
-        Self(Config { setup: driver.into().into(), credentials: DefaultCredentials::UNKNOWN })
+        Self { setup: driver.into().into(), below: None }
     }
 }
 
@@ -44,61 +60,87 @@ impl Default for RetryMiddleware {
     }
 }
 
-impl Client {
-    /// This client as a reqwest-middleware stack, with the retries outermost.
-    pub fn into_middleware(self) -> ClientBuilder {
-        ClientBuilder::new(self.reqwest).with(RetryMiddleware(self.config))
+/// The rest of the stack, while the call has it on loan.
+struct Lent<'a> {
+    next: Next<'a>,
+    extensions: Mutex<&'a mut Extensions>,
+    /// A hedged copy runs while the first request has the extensions, so it gets these.
+    spare: Extensions,
+    below: Option<&'a Arc<Below>>,
+}
+
+impl Leg for Lent<'_> {
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    fn send(
+        &self,
+        request: Request,
+        read: Option<u32>,
+    ) -> impl Future<Output = Result<Response, Fault>> + Send {
+        async move {
+            let (mut lent, mut spare) = (self.extensions.try_lock(), None);
+            let extensions = match &mut lent {
+                Some(lent) => &mut ***lent,
+                None => spare.insert(self.spare.clone()),
+            };
+            if self.below.is_some() {
+                extensions.insert(Read(read));
+            }
+            self.next.clone().run(request, extensions).await.map_err(fault)
+        }
+    }
+
+    fn bare(&self) -> Option<&reqwest::Client> {
+        self.below.map(|below| &below.bare)
     }
 }
 
-/// The call's extensions, which one request at a time has on loan.
-struct Loan<'a, 'e> {
-    lender: &'a Mutex<Option<&'e mut Extensions>>,
-    extensions: Option<&'e mut Extensions>,
-}
+/// The rest of the stack, for a download that outlives its call.
+struct Kept(Arc<Below>, Extensions);
 
-impl Drop for Loan<'_, '_> {
-    fn drop(&mut self) {
-        if let Some(extensions) = self.extensions.take() {
-            *self.lender.lock().unwrap_or_else(PoisonError::into_inner) = Some(extensions);
-        }
+impl Leg for Kept {
+    async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
+        let mut extensions = self.1.clone();
+        extensions.insert(Read(read));
+        self.0.stack.execute_with_extensions(request, &mut extensions).await.map_err(fault)
+    }
+
+    fn bare(&self) -> Option<&reqwest::Client> {
+        Some(&self.0.bare)
     }
 }
 
 impl Middleware for RetryMiddleware {
     // Not through `async_trait`, whose boxing copies the whole future.
-    fn handle<'a, 'e, 'n, 'f>(
+    fn handle<'a: 'f, 'e: 'f, 'n: 'f, 'f>(
         &'a self,
         request: Request,
         extensions: &'e mut Extensions,
         next: Next<'n>,
-    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>>
-    where
-        'a: 'f,
-        'e: 'f,
-        'n: 'f,
-    {
-        let mut request = Out(request);
+    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
         let place = Box::new_uninit();
         let call = Box::write(place, async move {
-            let mut settings = (&*extensions).into();
-            // A hedged copy runs while the first has the extensions, so it gets these.
-            let spare = self.0.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
-            let lender = Mutex::new(Some(extensions));
-            let send = |request| async {
-                let extensions = lender.lock().unwrap_or_else(PoisonError::into_inner).take();
-                let mut loan = Loan { lender: &lender, extensions };
-                let result = match loan.extensions.as_deref_mut() {
-                    Some(extensions) => next.clone().run(request, extensions).await,
-                    None => next.clone().run(request, &mut spare.clone()).await,
-                };
-                result.map(In).map_err(fault)
+            let spare = self.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
+            let (mut exchange, shell) =
+                Shell::new(&self.setup, request, extensions).map_err(Error::middleware)?;
+            let leg = Lent {
+                next,
+                extensions: Mutex::new(extensions),
+                spare,
+                below: self.below.as_ref(),
             };
-            transport::call(&self.0, &mut request, &mut settings, send)
-                .await
-                .map_err(Error::middleware)
+            let over = Over::new(&mut exchange, shell, leg);
+            let ended = exchange.run::<Tokio, _>(&over).await.map_err(Error::middleware)?;
+            Ok(over.respond(ended, |leg| {
+                Some(Kept(Arc::clone(leg.below?), leg.extensions.into_inner().clone()))
+            }))
         });
         Box::into_pin(call as Box<dyn Future<Output = _> + Send>)
+    }
+}
+
+impl fmt::Debug for RetryMiddleware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RetryMiddleware").field("retry", &self.setup.retry).finish_non_exhaustive()
     }
 }
 

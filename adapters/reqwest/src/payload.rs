@@ -3,9 +3,8 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use redrive_std::BoxError;
 use redrive_std::adapter::Upload;
 use redrive_tokio::Body;
@@ -90,18 +89,18 @@ impl Payload {
         !matches!(self, Self::Watched(body, _) if !body.is_replayable())
     }
 
-    pub(crate) fn progress(&self) -> Option<Instant> {
+    pub(crate) fn upload(&self) -> Option<Arc<Upload>> {
         match self {
             Self::Inline => None,
-            Self::Watched(_, upload) | Self::Rebuilt(_, upload) => upload.progress(),
+            Self::Watched(_, upload) | Self::Rebuilt(_, upload) => Some(Arc::clone(upload)),
         }
     }
 
-    /// One attempt's body, unless the request has it.
-    pub(crate) async fn open(&self) -> Result<Option<Box<Opened>>, BoxError> {
-        let mut headers = HeaderMap::new();
+    /// Gives one attempt's request its body.
+    pub(crate) async fn open(&self, request: &mut Request) -> Result<(), BoxError> {
+        let headers = request.headers_mut();
         let body = match self {
-            Self::Inline => return Ok(None),
+            Self::Inline => return Ok(()),
             Self::Watched(body, upload) => body.open(upload).await?,
             Self::Rebuilt(rebuilt, upload) => {
                 let (rebuild, first_type) = &**rebuilt;
@@ -116,12 +115,7 @@ impl Payload {
                 adopt(body).open(upload).await?
             }
         };
-        Ok(Some(Box::new(Opened { headers, body })))
+        *request.body_mut() = Some(reqwest::Body::wrap(body));
+        Ok(())
     }
-}
-
-/// One attempt's body, and the headers that describe it.
-pub(crate) struct Opened {
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Body,
 }

@@ -1,206 +1,189 @@
-//! One call's requests, in reqwest's own types.
+//! One call's requests, between the `http` crate's types and reqwest's.
 
-use std::mem::swap;
-use std::time::Instant;
+use std::mem::{swap, take};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
-use http::response::Parts;
-use http::{Extensions, HeaderMap, Method, StatusCode};
+use http::request::Parts;
+use http::{Extensions, Method, Uri};
 use redrive_std::adapter::{
-    Incoming, Limit, Outgoing, Received, RequestOptions, Rest, Setup, Transport, exchange,
+    Exchange, Fault, Foreign, Limit, Received, Rest, Setup, Streaming, Transport,
 };
-use redrive_std::{BoxError, Effect, Error, Fault, Outcome, Reading};
+use redrive_std::{Effect, Error, Outcome, Reading, Safety};
 use redrive_tokio::ResponseBody;
-use redrive_tokio::adapter::{Tokio, classify, in_memory};
-use reqwest::{Request, Response, ResponseBuilderExt};
+use redrive_tokio::adapter::{Piped, Tokio, classify, in_memory};
+use reqwest::{Body, Request, Response, ResponseBuilderExt};
 
-use crate::Rebuild;
-use crate::payload::{Opened, Payload};
-use crate::settled::DefaultCredentials;
+use crate::payload::Payload;
+use crate::redirect::{self, Authorized};
 
-/// What a client or a middleware holds for all its calls.
-#[derive(Clone, Debug)]
-pub(crate) struct Config {
-    pub(crate) setup: Setup,
-    pub(crate) credentials: DefaultCredentials,
+/// The way from here to the server.
+pub(crate) trait Leg: Sync {
+    /// `read` is as in [`redirect::send`].
+    fn send(
+        &self,
+        request: Request,
+        read: Option<u32>,
+    ) -> impl Future<Output = Result<Response, Fault>> + Send;
+
+    /// The client with no middleware, if it is known.
+    fn bare(&self) -> Option<&reqwest::Client>;
 }
 
-/// What a call's extensions say.
-pub(crate) struct Settings(RequestOptions, Option<Rebuild>);
-
-impl From<&Extensions> for Settings {
-    fn from(extensions: &Extensions) -> Self {
-        Self(extensions.into(), extensions.get().cloned())
+impl Leg for reqwest::Client {
+    async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
+        redirect::send(request, read, |request| self.execute(request)).await.map_err(fault)
     }
-}
 
-pub(crate) async fn call<F: Future<Output = Result<In, Fault>>>(
-    Config { setup, credentials }: &Config,
-    request: &mut Out,
-    Settings(options, rebuild): &mut Settings,
-    send: impl Fn(Request) -> F,
-) -> Result<Response, Error> {
-    let transport = Over {
-        payload: Payload::take(&mut request.0, rebuild.take()),
-        credentials: *credentials,
-        send,
-    };
-    let reading = Reading::BufferedIfSmall;
-    exchange::<Tokio, _>(setup, &transport, request, options, reading).await.into_last().map(rejoin)
+    fn bare(&self) -> Option<&reqwest::Client> {
+        Some(self)
+    }
 }
 
 /// reqwest puts the URL, query and all, in its errors' messages, so that is taken out.
 pub(crate) fn fault(error: reqwest::Error) -> Fault {
-    let outcome = if error.is_builder() || error.is_redirect() {
-        // Only a client that follows redirects can fail this way after sending, and the effect of
-        // its writes is raised anyway.
-        Outcome::permanent(Effect::NotApplied)
-    } else {
-        classify(&error)
+    // reqwest reports a `Location` that it cannot parse as a builder's error too, after the request
+    // has had its answer. Only a scheme that it refuses proves that nothing was sent.
+    let outcome = match (error.is_builder(), error.url()) {
+        (true, Some(url)) if !matches!(url.scheme(), "http" | "https") => {
+            Outcome::permanent(Effect::NotApplied)
+        }
+        (true, _) => Outcome::permanent(Effect::Unknown),
+        _ if error.is_redirect() => Outcome::permanent(Effect::Unknown),
+        _ => classify(&error),
     };
     Fault::new(outcome, error.without_url())
 }
 
-/// Puts what the attempt read back in front of the rest of the body.
-fn rejoin(Received { response: In(mut response), body, rest }: Received<In>) -> Response {
-    if body.is_empty() && !matches!(rest, Rest::Broken(_)) {
-        return response;
-    }
-    let mut head = http::Response::builder().status(response.status()).version(response.version());
-    if let Some(headers) = head.headers_mut() {
-        swap(headers, response.headers_mut());
-    }
-    if let Some(extensions) = head.extensions_mut() {
-        swap(extensions, response.extensions_mut());
-    }
-    let head = head.url(response.url().clone());
-    let body = match rest {
-        Rest::Ended => body.into(),
-        rest => {
-            reqwest::Body::wrap(ResponseBody::rejoin(body, rest, reqwest::Body::from(response)))
-        }
-    };
-    head.body(body).expect("its parts are a response's").into()
-}
-
-struct Over<S> {
+/// A request without its headers, which the exchange has.
+pub(crate) struct Shell {
+    request: Request,
+    uri: Uri,
     payload: Payload,
-    credentials: DefaultCredentials,
-    send: S,
+    authorized: AtomicBool,
 }
 
-impl<S: Fn(Request) -> F, F: Future<Output = Result<In, Fault>>> Transport for Over<S> {
-    type Request = Out;
-    type Response = In;
-    type Body = Option<Box<Opened>>;
-
-    fn is_replayable(&self) -> bool {
-        self.payload.is_replayable()
-    }
-
-    async fn open(&self, _: &Out) -> Result<Self::Body, BoxError> {
-        match self.payload {
-            Payload::Inline => Ok(None),
-            // Boxed, so that the usual call's future stays small.
-            _ => Box::pin(self.payload.open()).await,
+impl Shell {
+    #[inline]
+    pub(crate) fn new<'a>(
+        setup: &'a Setup,
+        mut request: Request,
+        settings: &Extensions,
+    ) -> Result<(Exchange<'a>, Self), Error> {
+        let uri = Uri::try_from(request.url().as_str()).map_err(Error::rejected)?;
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        (head.method, head.uri, head.headers) =
+            (request.method().clone(), uri.clone(), take(request.headers_mut()));
+        let payload = Payload::take(&mut request, settings.get().cloned());
+        let mut exchange = Exchange::new(setup, head, Some(settings), Reading::BufferedIfSmall);
+        exchange.body(payload.is_replayable(), payload.upload());
+        if let Some(&timeout) = request.timeout() {
+            exchange.transport_timeout(timeout);
         }
+        Ok((exchange, Self { request, uri, payload, authorized: false.into() }))
     }
+}
 
-    fn copy(&self, original: &Out, opened: Self::Body) -> Out {
-        let mut copy = original.0.try_clone().expect("a stream was taken out of it");
-        if let Some(opened) = opened {
-            copy.headers_mut().extend(opened.headers);
-            *copy.body_mut() = Some(reqwest::Body::wrap(opened.body));
+pub(crate) struct Over<L> {
+    shell: Shell,
+    leg: L,
+}
+
+impl<L: Leg> Over<L> {
+    #[inline]
+    pub(crate) fn new(exchange: &mut Exchange<'_>, shell: Shell, leg: L) -> Self {
+        if leg.bare().is_some() {
+            exchange.crosses_origins();
         }
-        Out(copy)
+        Self { shell, leg }
     }
 
-    fn withhold_credentials(&self, request: &mut Out) {
-        self.credentials.blank(request.0.headers_mut());
+    /// The response as reqwest's own. `owned` gives a leg that a download can keep, to resume by.
+    #[inline]
+    pub(crate) fn respond<O: Leg + Send + 'static>(
+        self,
+        (received, streaming): (Received<Piped<Body>>, Option<Box<Streaming>>),
+        owned: impl FnOnce(L) -> Option<O>,
+    ) -> Response {
+        if let Rest::Ended(None) = received.rest {
+            return received.response.map(|_| received.body).into();
+        }
+        let mut response = ResponseBody::rejoin(received, streaming);
+        let Self { shell, leg } = self;
+        if let Some(leg) = owned(leg) {
+            let over = || Over { shell, leg };
+            response.body_mut().resume_with(over, |streaming, over, error| {
+                Box::pin(streaming.resume::<Tokio, _>(over, error))
+            });
+        }
+        response.map(Body::wrap).into()
     }
+}
 
-    fn bytes(&self, original: &Out) -> Option<Bytes> {
-        match &self.payload {
-            Payload::Inline => {
-                original.0.try_clone()?.body_mut().take().map_or(Some(Bytes::new()), in_memory)
+impl<L: Leg> Transport for Over<L> {
+    type Body = Piped<Body>;
+
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    fn send(
+        &self,
+        head: Parts,
+        limit: &Limit,
+    ) -> impl Future<Output = Result<http::Response<Self::Body>, Fault>> {
+        async move {
+            let mut request = self.shell.request.try_clone().expect("a stream was taken out of it");
+            *request.headers_mut() = head.headers;
+            if head.uri != self.shell.uri {
+                *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
             }
+            if !matches!(self.shell.payload, Payload::Inline) {
+                Box::pin(self.shell.payload.open(&mut request)).await.map_err(Fault::rejected)?;
+            }
+            let mut response =
+                match self.leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some()) {
+                    Some(bare) => {
+                        // A request that brings its own `Authorization` is taken to have no default.
+                        if !self.shell.authorized.load(Relaxed) {
+                            redirect::blank_defaults(request.headers_mut());
+                        }
+                        Box::pin(bare.send(request, None)).await?
+                    }
+                    None => {
+                        let is_read = limit.safety() == Safety::Read
+                            && matches!(head.method, Method::GET | Method::HEAD);
+                        self.leg.send(request, is_read.then(|| limit.attempt())).await?
+                    }
+                };
+            if response.status().is_redirection()
+                && response.extensions_mut().remove::<Authorized>().is_some()
+            {
+                self.shell.authorized.store(true, Relaxed);
+            }
+            // The URL travels as an extension, which only a builder can add.
+            let mut builder = http::Response::builder();
+            builder
+                .extensions_mut()
+                .into_iter()
+                .for_each(|theirs| swap(theirs, response.extensions_mut()));
+            let mut builder = builder.url(response.url().clone());
+            builder
+                .extensions_mut()
+                .into_iter()
+                .for_each(|theirs| swap(theirs, response.extensions_mut()));
+            Ok(http::Response::from(response).map(|body| Piped(Box::pin(body))))
+        }
+    }
+
+    fn bytes(&self) -> Option<Bytes> {
+        match &self.shell.payload {
+            Payload::Inline => self
+                .shell
+                .request
+                .try_clone()?
+                .body_mut()
+                .take()
+                .map_or(Some(Bytes::new()), in_memory),
             Payload::Watched(body, _) => body.bytes().cloned(),
             Payload::Rebuilt(..) => None,
         }
-    }
-
-    fn send(&self, Out(request): Out, _: &Limit) -> impl Future<Output = Result<In, Fault>> {
-        (self.send)(request)
-    }
-
-    fn progress(&self) -> Option<Instant> {
-        self.payload.progress()
-    }
-}
-
-pub(crate) struct Out(pub(crate) Request);
-
-impl Outgoing for Out {
-    fn method(&self) -> &Method {
-        self.0.method()
-    }
-
-    fn origin(&self) -> (&str, &str, u16) {
-        let url = self.0.url();
-        (url.scheme(), url.host_str().unwrap_or_default(), url.port().unwrap_or(0))
-    }
-
-    fn path(&self) -> &str {
-        self.0.url().path()
-    }
-
-    fn headers(&self) -> &HeaderMap {
-        self.0.headers()
-    }
-
-    fn url(&self) -> String {
-        self.0.url().as_str().to_owned()
-    }
-
-    fn set_url(&mut self, url: &str) -> Result<(), BoxError> {
-        *self.0.url_mut() = url.parse()?;
-        Ok(())
-    }
-
-    fn headers_mut(&mut self) -> &mut HeaderMap {
-        self.0.headers_mut()
-    }
-}
-
-pub(crate) struct In(pub(crate) Response);
-
-impl Incoming for In {
-    fn status(&self) -> StatusCode {
-        self.0.status()
-    }
-
-    fn headers(&self) -> &HeaderMap {
-        self.0.headers()
-    }
-
-    fn extensions_mut(&mut self) -> &mut Extensions {
-        self.0.extensions_mut()
-    }
-
-    fn length(&self) -> Option<u64> {
-        self.0.content_length()
-    }
-
-    async fn read(&mut self, into: &mut Vec<u8>, most: usize, _: &Limit) -> Result<(), BoxError> {
-        while into.len() <= most
-            && let Some(chunk) = self.0.chunk().await.map_err(reqwest::Error::without_url)?
-        {
-            into.extend_from_slice(&chunk);
-        }
-        Ok(())
-    }
-
-    fn into_head(self) -> Parts {
-        http::Response::from(self.0).into_parts().0
     }
 }

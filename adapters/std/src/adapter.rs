@@ -39,4 +39,4 @@ pub use {
 
 pub use crate::blocking::Blocking;
 pub use crate::fault::causes;
-pub use crate::function::{Owner, retry_with};
+pub use crate::function::{Owner, retry_on};

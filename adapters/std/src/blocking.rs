@@ -1,43 +1,43 @@
 //! Driving a call on the current thread.
 
+use std::fmt::{Debug, Display};
 use std::future::ready;
-use std::panic::Location;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use crate::adapter::Timer;
-use crate::function::{Owner, retry_with};
-use crate::{Attempt, BoxError, Cancel, Error, Options, Retry};
+use redrive::Outcome;
 
-/// The timer of an adapter that blocks its thread. Its futures finish in one poll.
+use crate::function::{retry_on, unclassified};
+use crate::timer::Timer;
+use crate::{Attempt, Error, Options, Retry};
+
+/// The timer of an adapter that blocks its thread.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocking;
 
 impl Timer for Blocking {
+    const BLOCKS: bool = true;
+
     #[inline]
     fn now() -> Instant {
         Instant::now()
     }
 
-    async fn sleep_until(until: Instant, cancel: Option<&Cancel>) {
-        match cancel {
-            Some(cancel) => cancel.block_until(until),
-            None => std::thread::sleep(until.saturating_duration_since(Instant::now())),
-        }
+    async fn sleep_until(until: Instant) {
+        std::thread::sleep(until.saturating_duration_since(Instant::now()));
     }
 }
 
 impl Blocking {
     /// Runs a call whose timer and transport both block.
-    ///
-    /// # Panics
-    /// If any part of it waits to be woken instead.
     #[inline]
     pub fn run<V>(call: impl Future<Output = V>) -> V {
-        match pin!(call).poll(&mut Context::from_waker(Waker::noop())) {
+        let mut call = pin!(call);
+        match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(value) => value,
-            Poll::Pending => panic!("a blocking transport returned `Pending`"),
+            // Only a wait for another thread's refresh of a token needs a waker.
+            Poll::Pending => pollster::block_on(call),
         }
     }
 }
@@ -45,39 +45,73 @@ impl Blocking {
 /// Calls `function` until it succeeds or the default policy gives up.
 ///
 /// `options` is at least the call's [`Safety`](crate::Safety). Any error counts as worth another
-/// try with an unknown effect, unless it is a [`Fault`]. Each place that calls this has a retry
-/// budget of its own; for hooks, or a budget for each server, use [`Retry::run`].
-///
-/// [`Fault`]: crate::Fault
+/// try, with an unknown effect; [`retry_if`] lets you say otherwise. For a policy, hooks and a
+/// retry budget, use [`Retry::run`].
 ///
 /// # Errors
-/// When the call gives up. The function's last error is the source.
-#[track_caller]
-pub fn retry<V, E: Into<BoxError>>(
+/// When the call gives up. The error holds the function's last one.
+pub fn retry<V, E: Debug + Display + 'static>(
     options: impl Into<Options>,
     function: impl FnMut(Attempt) -> Result<V, E>,
-) -> Result<V, Error> {
-    run(Owner::CallSite(Location::caller()), options.into(), function)
+) -> Result<V, Error<E>> {
+    retry_if(options, function, unclassified)
+}
+
+/// As [`retry`], but `classify` says what each error means: a `bool` for whether to try again, or
+/// an [`Outcome`], which also gives the effect and any hint.
+///
+/// ```
+/// use std::io::ErrorKind::NotFound;
+/// use redrive_std::{Safety, retry_if};
+///
+/// let result = retry_if(Safety::Read, |_| std::fs::read("no such file"), |e| e.kind() != NotFound);
+/// assert_eq!(result.unwrap_err().attempts(), 1);
+/// ```
+///
+/// # Errors
+/// When the call gives up. The error holds the function's last one.
+pub fn retry_if<V, E: Debug + Display + 'static, C: Into<Outcome>>(
+    options: impl Into<Options>,
+    function: impl FnMut(Attempt) -> Result<V, E>,
+    classify: impl FnMut(&E) -> C,
+) -> Result<V, Error<E>> {
+    run(None, options.into(), function, classify)
 }
 
 impl Retry {
-    /// As [`retry`], with this policy and these hooks. All such calls share one budget.
+    /// As [`retry`], with this policy and these hooks. All such calls share one budget, unless
+    /// their options name a [`Scope`](crate::Scope).
     ///
     /// # Errors
-    /// When the call gives up. The function's last error is the source.
-    pub fn run<V, E: Into<BoxError>>(
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run<V, E: Debug + Display + 'static>(
         &self,
         options: impl Into<Options>,
         function: impl FnMut(Attempt) -> Result<V, E>,
-    ) -> Result<V, Error> {
-        run(Owner::Blocking(self), options.into(), function)
+    ) -> Result<V, Error<E>> {
+        self.run_if(options, function, unclassified)
+    }
+
+    /// As [`Retry::run`], with a classifier as in [`retry_if`].
+    ///
+    /// # Errors
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run_if<V, E: Debug + Display + 'static, C: Into<Outcome>>(
+        &self,
+        options: impl Into<Options>,
+        function: impl FnMut(Attempt) -> Result<V, E>,
+        classify: impl FnMut(&E) -> C,
+    ) -> Result<V, Error<E>> {
+        run(Some(self), options.into(), function, classify)
     }
 }
 
-fn run<V, E: Into<BoxError>>(
-    owner: Owner<'_>,
+fn run<V, E: Debug + Display + 'static, C: Into<Outcome>>(
+    client: Option<&Retry>,
     options: Options,
     mut function: impl FnMut(Attempt) -> Result<V, E>,
-) -> Result<V, Error> {
-    Blocking::run(retry_with::<Blocking, _, _, _>(owner, options, |a| ready(function(a))))
+    classify: impl FnMut(&E) -> C,
+) -> Result<V, Error<E>> {
+    let function = |attempt| ready(function(attempt));
+    Blocking::run(retry_on::<Blocking, _, _, _, _>(client, options, function, classify))
 }

@@ -1,10 +1,12 @@
 //! Cancelling calls from another thread or task.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
 use std::time::Instant;
 
-use event_listener::{Event, Listener};
+use event_listener::{Event, EventListener, Listener};
 
 /// Cancels every call that was given a clone of it, at once, in flight or in a wait.
 ///
@@ -42,6 +44,16 @@ impl Cancel {
         if !self.is_cancelled() {
             listener.await;
         }
+    }
+
+    /// `listener` keeps the waker between polls.
+    pub(crate) fn poll(
+        &self,
+        listener: &mut Option<EventListener>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let listener = listener.get_or_insert_with(|| self.0.event.listen());
+        if self.is_cancelled() { Poll::Ready(()) } else { Pin::new(listener).poll(cx) }
     }
 
     pub(crate) fn block_until(&self, until: Instant) {

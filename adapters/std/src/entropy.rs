@@ -1,8 +1,8 @@
 //! Keys and jitter seeds.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::Instant;
 
 use redrive::Key;
 
@@ -44,13 +44,31 @@ impl Seeds {
     }
 
     #[inline]
-    pub(crate) fn next(&self, uptime: Duration) -> u32 {
+    pub(crate) fn next(&self, now: Instant) -> u32 {
         if let Some(next) = &self.fixed {
             return next.fetch_add(STRIDE, Ordering::Relaxed);
         }
         // The count is per thread, so that calls share no cache line. The clock's nanoseconds
         // set threads apart, and processes that were forked with one salt.
         let count = CALLS.replace(CALLS.get().wrapping_add(STRIDE));
-        self.salt.wrapping_add(count) ^ uptime.subsec_nanos()
+        let mut seed = Fold(self.salt.wrapping_add(count));
+        now.hash(&mut seed);
+        seed.0
+    }
+}
+
+/// Gets at an instant's bits, which have no accessor. A call's dice do the mixing.
+struct Fold(u32);
+
+impl Hasher for Fold {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        let mut word = [0; 4];
+        word.iter_mut().zip(bytes).for_each(|(into, byte)| *into = *byte);
+        self.0 ^= u32::from_ne_bytes(word);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.into()
     }
 }

@@ -1,67 +1,72 @@
 //! The error of a call that gave up.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use redrive::{Effect, Failure, Key, Reason};
+use redrive::{Effect, Failure, Key, Reason, TimeLimit};
 
-use crate::Report;
-use crate::ended::Ended;
+use crate::cause::{Cut, Own};
 use crate::redact::Redacted;
+use crate::{BoxError, Report};
 
-/// Any error that can cross threads.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// A call that gave up: why, what it may have done, and what its last attempt met.
+/// A call that gave up: why, what it may have done, and the last error that it met.
 ///
-/// Its `source` is the last attempt's error, which can be downcast. Neither its message nor its
-/// `Debug` form holds the response's headers or body, or a URL's query or password.
-pub struct Error(Box<Inner>);
+/// `E` is the error of the function that was retried. An HTTP call's is a [`BoxError`].
+///
+/// `?` turns this into a `Box<dyn Error>` or an `anyhow::Error`, and into an `io::Error` if `E` is
+/// one. Neither its message nor its `Debug` form holds a response's headers or body, or a URL's
+/// query or password.
+pub struct Error<E = BoxError>(Box<Inner<E>>);
 
-struct Inner {
-    failure: Failure,
+struct Inner<E> {
     report: Report,
+    cut: Option<Cut>,
+    last: Option<Own<E>>,
     response: Option<Response<Bytes>>,
-    source: Option<BoxError>,
 }
 
-impl Error {
+impl<E> Error<E> {
     /// `report` must be that of a call that gave up.
+    #[cold]
     pub(crate) fn new(
         report: Report,
+        cut: Option<Box<Cut>>,
+        last: Option<Own<E>>,
         response: Option<Response<Bytes>>,
-        source: Option<BoxError>,
     ) -> Self {
-        let failure = report.failure.expect("a success has a value, and is no error");
-        Self(Box::new(Inner { failure, report, response, source }))
+        Self(Box::new(Inner { report, cut: cut.map(|cut| *cut), last, response }))
     }
 
-    /// The error of a call that was blocked locally before its first attempt, such as by a guard.
-    pub fn rejected(cause: impl Into<BoxError>) -> Self {
-        let ended = Ended::<()>::refused(cause.into(), None);
-        Self::new(ended.report(None, None), None, ended.error)
+    /// A call that cannot start. A resumed one keeps the `effect` that it had.
+    #[cold]
+    pub(crate) fn refused(cause: BoxError, effect: Effect) -> Self {
+        Self::new(Report::rejected(effect), Some(Box::new(Cut::Blocked(cause))), None, None)
+    }
+
+    pub(crate) fn failure(&self) -> Failure {
+        *self.0.report.failure.as_deref().expect("a success is no error")
     }
 
     /// Why no further attempt was made.
     pub fn reason(&self) -> Reason {
-        self.0.failure.reason()
+        self.failure().reason()
     }
 
     /// What the whole call may have done on the server.
     pub fn effect(&self) -> Effect {
-        self.0.failure.effect()
+        self.0.report.effect()
     }
 
     /// How many attempts were made.
     pub fn attempts(&self) -> u32 {
-        self.0.failure.attempts()
+        self.0.report.attempts()
     }
 
     /// The wait that the last response asked for.
     pub fn hint(&self) -> Option<Duration> {
-        self.0.failure.hint()
+        self.0.report.hint()
     }
 
     /// The key that every attempt carried.
@@ -69,12 +74,31 @@ impl Error {
         self.0.report.key()
     }
 
+    /// The limit that cut the last attempt, if it timed out.
+    pub fn time_limit(&self) -> Option<TimeLimit> {
+        match self.0.cut {
+            Some(Cut::TimedOut(limit)) => Some(limit),
+            _ => None,
+        }
+    }
+
+    /// The last error that any attempt met. It is kept when a later attempt times out or is held
+    /// back.
+    pub fn last_error(&self) -> Option<&E> {
+        self.0.last.as_ref().map(|own| &own.0)
+    }
+
+    /// As [`Error::last_error`], by value.
+    pub fn into_last_error(self) -> Option<E> {
+        self.0.last.map(|own| own.0)
+    }
+
     /// The last attempt's status, if it got a response.
     pub fn status(&self) -> Option<StatusCode> {
         self.response().map(Response::status)
     }
 
-    /// The last attempt's response. If its body is incomplete, `source` says why.
+    /// The last attempt's response. If its body is incomplete, the message says why.
     pub fn response(&self) -> Option<&Response<Bytes>> {
         self.0.response.as_ref()
     }
@@ -84,32 +108,56 @@ impl Error {
         &self.0.report
     }
 
-    /// The last attempt's error.
-    pub fn into_source(self) -> Option<BoxError> {
-        self.0.source
+    /// This error with its last error in a box, as an HTTP call's is. Its `source` is then that
+    /// error with all its causes.
+    pub fn boxed(self) -> Error
+    where
+        E: Into<BoxError>,
+    {
+        let Inner { report, cut, last, response } = *self.0;
+        Error(Box::new(Inner { report, cut, last: last.map(|own| Own(own.0.into())), response }))
     }
 }
 
-impl From<&Error> for Failure {
-    fn from(error: &Error) -> Self {
-        error.0.failure
+impl Error {
+    /// The error of a call that was blocked locally before its first attempt, such as by a guard.
+    pub fn rejected(cause: impl Into<BoxError>) -> Self {
+        Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())), None)
     }
 }
 
-impl fmt::Display for Error {
+impl From<Error<io::Error>> for Error {
+    fn from(error: Error<io::Error>) -> Self {
+        error.boxed()
+    }
+}
+
+impl From<Error<io::Error>> for io::Error {
+    /// It has the kind of the last error, or `TimedOut` if the last attempt did.
+    fn from(error: Error<io::Error>) -> Self {
+        let timed_out = error.time_limit().map(|_| io::ErrorKind::TimedOut);
+        let kind = timed_out.or(error.last_error().map(Self::kind));
+        Self::new(kind.unwrap_or(io::ErrorKind::Other), error.boxed())
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.report.fmt(f)?;
-        match self.status() {
-            Some(status) if status.is_redirection() && status != StatusCode::NOT_MODIFIED => {
-                write!(f, " (last response: {status}, a redirect that is not followed)")
-            }
-            Some(status) => write!(f, " (last response: {status})"),
-            None => Ok(()),
-        }
+        let Inner { report, cut, last, .. } = &*self.0;
+        let response = self.status().map(|status| match status.as_u16() {
+            301..=303 | 307 | 308 => format!("last response: {status}, a redirect not followed"),
+            _ => format!("last response: {status}"),
+        });
+        let last = last.as_ref().map(|error| format!("last error: {error}"));
+        let met = Vec::from_iter(
+            [response, cut.as_ref().map(Cut::to_string), last].into_iter().flatten(),
+        );
+        report.fmt(f)?;
+        if met.is_empty() { Ok(()) } else { write!(f, " ({})", Redacted(met.join("; "))) }
     }
 }
 
-impl fmt::Debug for Error {
+impl<E: fmt::Debug> fmt::Debug for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Error")
             .field("reason", &self.reason())
@@ -118,13 +166,17 @@ impl fmt::Debug for Error {
             .field("status", &self.status())
             .field("hint", &self.hint())
             .field("key", &self.key())
-            .field("source", &Redacted(format!("{:?}", self.0.source)))
+            .field("cut", &Redacted(format!("{:?}", self.0.cut)))
+            .field("last_error", &Redacted(format!("{:?}", self.0.last)))
             .finish()
     }
 }
 
-impl std::error::Error for Error {
+impl<E: fmt::Debug + fmt::Display + 'static> std::error::Error for Error<E> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.source.as_deref().map(|source| source as _)
+        match &self.0.cut {
+            Some(Cut::Blocked(error)) => Some(&**error),
+            _ => self.0.last.as_ref().map(Own::as_error),
+        }
     }
 }

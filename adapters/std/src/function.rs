@@ -1,26 +1,31 @@
 //! Retrying a plain function, which knows no HTTP.
 
-use std::panic::Location;
+use std::any::Any;
+use std::fmt::{Debug, Display};
+use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use redrive::{Millis, Outcome, Safety};
+use redrive::{Action, Call, Effect, Millis, Outcome, Safety, TimeLimit};
 
-use crate::adapter::{Cut, Limit, Setup, Timer};
-use crate::context::Context;
-use crate::drive::drive;
-use crate::ended::{Attempted, Ended};
-use crate::held_key::HeldKey;
+use crate::cause::{Own, causes};
 use crate::origins::Name;
-use crate::retry::{CALL_SITES, Config};
-use crate::{BoxError, Error, Fault, Options, Retry};
+use crate::retry::ONE_LINERS;
+use crate::run::{Run, Terms};
+use crate::setup::Setup;
+use crate::timer::{Alarm, Timer};
+use crate::{BoxError, Error, Options, Retry, hedge};
 
 /// What a retried function is told about the attempt that it is making.
 #[derive(Clone, Debug)]
 pub struct Attempt {
     number: u32,
     timeout: Millis,
-    key: Option<HeldKey>,
+    key: Option<Arc<str>>,
+    /// Only for a call that may hedge, whose origin must be shown it.
+    call: Option<Box<Call>>,
 }
 
 impl Attempt {
@@ -38,93 +43,169 @@ impl Attempt {
     /// The call's key, the same on every attempt. A [`Safety::Keyed`] call always has one, and is
     /// safe only if the function sends it.
     pub fn key(&self) -> Option<&str> {
-        self.key.as_ref().map(HeldKey::as_str)
+        self.key.as_deref()
     }
 }
 
-/// Whose budget a function's retries are paid from.
-#[derive(Clone, Copy, Debug)]
-pub enum Owner<'a> {
-    /// An async client's, which may hedge.
-    Client(&'a Setup),
-    /// A blocking client's.
-    Blocking(&'a Retry),
-    /// That of a place in the program, under the default policy.
-    CallSite(&'static Location<'static>),
+/// The classifier of a call that was given none: any error is worth another try, with an unknown
+/// effect, unless it is that of a retrying HTTP call on another task.
+pub fn unclassified<E: 'static>(error: &E) -> Outcome {
+    let any: &dyn Any = error;
+    let in_box = || causes(&**any.downcast_ref::<BoxError>()?).find_map(|e| e.downcast_ref());
+    any.downcast_ref::<Error>()
+        .or_else(in_box)
+        .map_or(Outcome::UNCLASSIFIED, |inner| Outcome::UNCLASSIFIED.around(&inner.failure()))
 }
 
-/// Retries a function that returns a future, waiting with `T`.
+/// Retries an async function, waiting with `T`. Without a `client` the policy is the default, and
+/// the call shares nothing unless its options name a [`Scope`](crate::Scope).
 ///
 /// # Errors
 /// When the call gives up.
 #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
-pub fn retry_with<T, V, E, F>(
-    owner: Owner<'_>,
+pub fn retry_on<
+    T: Timer,
+    V,
+    E: Debug + Display + 'static,
+    C: Into<Outcome>,
+    F: Future<Output = Result<V, E>>,
+>(
+    client: Option<&Retry>,
     mut options: Options,
     mut function: impl FnMut(Attempt) -> F,
-) -> impl Future<Output = Result<V, Error>>
+    mut classify: impl FnMut(&E) -> C,
+) -> impl Future<Output = Result<V, Error<E>>> {
+    async move {
+        let terms = {
+            let config = &*client.unwrap_or_else(|| &ONE_LINERS).0;
+            if let Err(error) = options.settle_function(config) {
+                return Err(Error::refused(error, options.resumed_effect()));
+            }
+            let shares = client.is_some() || options.scope_name().is_some();
+            let origin = shares.then(|| config.origins.lease(Name::of_function(&options)));
+            Terms { config, options: &options, origin }
+        };
+        let (mut run, mut last) = (Run::start(&terms, T::now(), |call| call), None);
+        let mut action = (run.poll(&terms, run.clock.latest), run.clock.began);
+        loop {
+            let (attempt, mut until) = match action {
+                (Action::Send { attempt: number, timeout }, now) => {
+                    let key = terms.options.key.clone();
+                    let call = terms.options.hedges.then(|| Box::new(run.call.clone()));
+                    (Attempt { number, timeout, key, call }, now + Duration::from(timeout))
+                }
+                (Action::Sleep(wait), _) => {
+                    action = run.due::<T>(&terms, wait).await;
+                    continue;
+                }
+                (end, _) => {
+                    let report = run.finish(end, terms.options.key.clone(), None);
+                    return Err(Error::new(report, run.cut, last, None));
+                }
+            };
+            let result = {
+                // A blocking function does all its work in this call.
+                let mut work = pin!(run.nest.enter(|| function(attempt)));
+                let mut alarm = pin!(Alarm::new());
+                let (run, terms) = (&mut run, &terms);
+                poll_fn(move |cx| {
+                    if let Poll::Ready(result) = run.nest.enter(|| work.as_mut().poll(cx)) {
+                        return Poll::Ready(Some(result));
+                    }
+                    let cancel = terms.options.cancel_signal();
+                    while alarm.as_mut().poll(cx, cancel, || T::sleep_until(until)).is_ready() {
+                        // The default does not cut a call inside, which keeps its own time.
+                        match run.call.limit_at(run.clock.tick(T::now())) {
+                            TimeLimit::DefaultTimeout(_)
+                                if run.nest.is_busy() && !terms.is_cancelled() =>
+                            {
+                                let more = run.call.timeout_after_progress(run.clock.tick(until));
+                                until += Duration::from(more);
+                            }
+                            _ => return Poll::Ready(None),
+                        }
+                    }
+                    Poll::Pending
+                })
+                .await
+            };
+            let outcome = match result {
+                Some(Ok(value)) => {
+                    if terms.origin.is_some() {
+                        let _ = run.report(&terms, Outcome::SUCCESS, run.clock.tick(T::now()));
+                    }
+                    run.nest.pass_on();
+                    return Ok(value);
+                }
+                Some(Err(error)) => {
+                    let outcome: Outcome = classify(&error).into();
+                    (run.cut, last) = (None, Some(Own(error)));
+                    outcome.of_an_error()
+                }
+                None => {
+                    run.cut = Some(run.cut_at(&terms, T::now()));
+                    Outcome::transient(Effect::Unknown)
+                }
+            };
+            let outcome = run.nest.judge(outcome, run.call.safety() == Safety::Keyed);
+            let (error, now) = (last.as_ref().map(Own::as_error), T::now());
+            action = (run.failed(&terms, outcome, None, error, now), now);
+        }
+    }
+}
+
+/// As [`retry_on`], and lends `state` to each attempt.
+///
+/// A closure that captured the state would need an `AsyncFnMut` bound, under which rustc cannot
+/// show that the call is `Send`.
+///
+/// # Errors
+/// When the call gives up.
+pub async fn lending<T: Timer, S: ?Sized, V, E: Debug + Display + 'static, C: Into<Outcome>>(
+    client: Option<&Retry>,
+    options: Options,
+    state: &mut S,
+    function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
+    classify: impl FnMut(&E) -> C,
+) -> Result<V, Error<E>> {
+    // It is never contended: an attempt is dropped before the next one starts.
+    let state = &async_lock::Mutex::new(state);
+    let lend = move |attempt| {
+        let function = function.clone();
+        async move { function(&mut **state.lock().await, attempt).await }
+    };
+    retry_on::<T, _, _, _, _>(client, options, lend, classify).await
+}
+
+/// Retries a [`Safety::Read`] function, and gives a slow attempt a second copy if `setup` hedges.
+///
+/// # Errors
+/// When the call gives up.
+pub async fn hedged<T: Timer, V, E: Debug + Display + 'static, C: Into<Outcome>, F>(
+    setup: &Setup,
+    mut options: Options,
+    function: impl Fn(Attempt) -> F,
+    classify: impl Fn(&E) -> C,
+) -> Result<V, Error<E>>
 where
-    T: Timer,
-    E: Into<BoxError>,
     F: Future<Output = Result<V, E>>,
 {
-    async move {
-        let (config, origin, hedge_after) = match owner {
-            Owner::Client(setup) => (&*setup.retry.0, Name::default(), setup.hedge_after),
-            Owner::Blocking(retry) => (&*retry.0, Name::default(), None),
-            Owner::CallSite(site) => {
-                (&*CALL_SITES.0, Name { number: site.line(), place: site.file(), kind: "" }, None)
-            }
+    let config = &*setup.retry.0;
+    let origin = config.origins.lease(Name::of_function(&options));
+    options.hedges = true;
+    let (origin, function, classify) = (&origin, &function, &classify);
+    let both = move |mut attempt: Attempt| {
+        let call = attempt.call.take();
+        let may_copy = move || call.is_some_and(|call| origin.hedge(&call, config.tick(T::now())));
+        let may_pass = move |result: &Result<V, E>, _| {
+            result.as_ref().is_err_and(|error| classify(error).into().is_transient())
         };
-        let mut ended = Ended::blank();
-        match plan(config, &mut options) {
-            Err(error) => ended = Ended::refused(error, options.rare.as_deref()),
-            Ok(safety) => {
-                let (options, replayable, refreshable) = (&options, true, false);
-                let context = Context {
-                    config,
-                    options,
-                    origin,
-                    safety,
-                    leaves_key_to_function: safety == Safety::Keyed,
-                    replayable,
-                    refreshable,
-                    hedge_after,
-                };
-                let mut attempt = |limit: Limit| {
-                    let (number, timeout) = (limit.attempt(), limit.timeout());
-                    let work = function(Attempt { number, timeout, key: options.key.clone() });
-                    async move { judge(config, limit.run::<T, _>(pin!(work), || None).await) }
-                };
-                drive::<T, _, _>(&context, &mut attempt, &mut ended).await;
-            }
-        }
-        match (ended.failure, ended.value.take()) {
-            (None, Some(value)) => Ok(value),
-            _ => Err(Error::new(ended.report(options.key.take(), None), None, ended.error)),
-        }
-    }
-}
-
-#[inline]
-fn plan(config: &Config, options: &mut Options) -> Result<Safety, BoxError> {
-    options.settle()?;
-    let safety = options.safety.unwrap_or(Safety::Once);
-    if safety == Safety::Keyed && options.key.is_none() {
-        options.generate_key(config)?;
-    }
-    Ok(safety)
-}
-
-#[inline]
-fn judge<V>(config: &Config, result: Result<Result<V, impl Into<BoxError>>, Cut>) -> Attempted<V> {
-    let fault = match result {
-        Ok(Ok(value)) => {
-            let (outcome, value) = (Outcome::SUCCESS, Some(value));
-            return Attempted { outcome, status: None, value, error: None };
-        }
-        Ok(Err(error)) => Fault::recognize(error.into(), |_| Outcome::UNCLASSIFIED),
-        Err(cut) => Fault::transient(cut),
+        hedge::race::<T, _>(
+            move || function(attempt.clone()),
+            setup.hedge_after,
+            may_copy,
+            may_pass,
+        )
     };
-    Attempted::failed(fault, config)
+    retry_on::<T, _, _, _, _>(Some(&setup.retry), options, both, classify).await
 }

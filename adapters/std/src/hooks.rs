@@ -51,10 +51,10 @@ pub struct Retrying<'a> {
     /// Its response's status, if it got one.
     pub status: Option<StatusCode>,
     /// Its error, if it met one.
-    pub error: Option<&'a (dyn Error + Send + Sync + 'static)>,
+    pub error: Option<&'a (dyn Error + 'static)>,
     /// The wait that the server asked for.
     pub hint: Option<Duration>,
-    /// The wait that follows. The budget or a shared pause may lengthen it.
+    /// The wait that follows. What calls share may lengthen it.
     pub wait: Duration,
     /// What the call may have done so far.
     pub effect: Effect,

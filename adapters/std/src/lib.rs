@@ -5,56 +5,74 @@
 //!
 //! let manifest = retry(Safety::Read, |_| std::fs::read_to_string("Cargo.toml"))?;
 //! # assert!(manifest.contains("redrive-std"));
-//! # Ok::<(), redrive_std::Error>(())
+//! # Ok::<(), std::io::Error>(())
 //! ```
 //!
 //! `redrive-ureq`, `redrive-tokio` and `redrive-reqwest` export everything here but [`adapter`],
 //! so a program needs only the one for its client.
 #![forbid(unsafe_code)]
 
-pub mod adapter;
 mod blocking;
 mod cancel;
-mod context;
-mod drive;
-mod ended;
+mod cause;
 mod entropy;
 mod error;
-mod fault;
 mod function;
 mod hedge;
-mod held_key;
 mod hooks;
+#[cfg(feature = "http")]
+mod http;
 mod nest;
 mod options;
 mod origins;
 mod redact;
 mod report;
 mod retry;
+mod run;
+mod setup;
+mod timer;
 mod trace;
 
-pub use blocking::retry;
+pub use blocking::{retry, retry_if};
 #[doc(inline)]
 pub use vocabulary::*;
+
+/// The parts that an adapter for another runtime or HTTP client is made of.
+///
+/// A [`Timer`](adapter::Timer) gives a runtime's clock. With the `http` feature, a `Transport`
+/// sends one request, and `Exchange` does the rest: keys, hooks, tokens, redirects, timeouts, size
+/// limits and the retries themselves.
+pub mod adapter {
+    pub use crate::blocking::Blocking;
+    pub use crate::cause::causes;
+    pub use crate::function::{hedged, lending, retry_on, unclassified};
+    #[cfg(feature = "http")]
+    pub use crate::http::{
+        exchange::Exchange, fault::Fault, limit::Limit, reader::Reader, received::Received,
+        received::Rest, streaming::Streaming, tls::tls_outcome, token::Tokens, transport::Foreign,
+        transport::Transport, upload::Upload,
+    };
+    pub use crate::setup::Setup;
+    pub use crate::timer::Timer;
+}
 
 /// What every adapter exports.
 #[doc(hidden)]
 pub mod vocabulary {
     pub use redrive::{
-        Advice, Breaker, Effect, Failure, Jitter, Key, KeyError, Outcome, Policy, Reason, Route,
-        Safety, Snapshot, Unlisted,
+        Advice, Breaker, Download, Effect, Jitter, Key, KeyError, Outcome, Policy, Reason, Route,
+        Safety, Snapshot, TimeLimit, Unlisted,
     };
 
-    pub use crate::adapter::Cut;
-    #[cfg(feature = "http")]
-    pub use crate::adapter::token::{Freshness, Token};
     pub use crate::cancel::Cancel;
+    pub use crate::cause::BoxError;
     pub use crate::entropy::generate_key;
-    pub use crate::error::{BoxError, Error};
-    pub use crate::fault::Fault;
+    pub use crate::error::Error;
     pub use crate::function::Attempt;
     pub use crate::hooks::{Draft, Reply, Retrying};
-    pub use crate::options::{Deadline, Options, Reading, Save};
+    #[cfg(feature = "http")]
+    pub use crate::http::token::{Freshness, Token};
+    pub use crate::options::{Deadline, Options, Reading, Save, Scope};
     pub use crate::report::Report;
     pub use crate::retry::Retry;
 }

@@ -1,99 +1,159 @@
 //! How a call learns of the calls that run inside its attempt, so that their retries do not
 //! multiply. The innermost call is in charge, because it knows the most about the request.
 
-use std::cell::Cell;
-use std::future::poll_fn;
-use std::pin::Pin;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
-use redrive::Failure;
+use redrive::{Effect, Failure, Outcome};
 
-/// What the calls inside one attempt have done.
+/// What the calls inside one attempt have done, and may do.
+#[derive(Default)]
+pub(crate) struct Nest {
+    flags: Flags,
+    #[expect(clippy::box_collection, reason = "every call holds this, and few fill it")]
+    failures: Option<Box<Vec<Arc<Failure>>>>,
+}
+
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Nested {
-    running: u32,
+struct Flags {
+    /// False for what a thread holds outside any attempt.
+    is_attempt: bool,
+    /// They get one attempt each.
+    single: bool,
+    /// One of them used up its retries or time.
+    retried: bool,
     /// One of them sent a write with no key, or with a key of its own making.
-    pub(crate) wrote_afresh: bool,
-    pub(crate) gave_up: Option<Failure>,
+    wrote_afresh: bool,
+    /// One of them was a write that failed, and may have been applied.
+    in_doubt: bool,
+    failed: bool,
+    running: u16,
 }
 
-// Those of the attempt that this thread is polling. They are apart because the failure, which
-// is the costliest to move, hardly ever changes.
+// Those of the attempt that this thread is polling. The failures are apart, since they are the
+// costlier to move and there hardly ever are any.
 thread_local! {
-    static RUNNING: Cell<u32> = const { Cell::new(0) };
-    static WROTE_AFRESH: Cell<bool> = const { Cell::new(false) };
-    static GAVE_UP: Cell<Option<Failure>> = const { Cell::new(None) };
+    static FLAGS: Cell<Flags> = const { Cell::new(Flags {
+        is_attempt: false, single: false, retried: false, wrote_afresh: false, in_doubt: false,
+        failed: false, running: 0,
+    }) };
+    #[expect(clippy::box_collection, reason = "it is swapped with a nest's")]
+    static FAILURES: RefCell<Option<Box<Vec<Arc<Failure>>>>> = const { RefCell::new(None) };
 }
 
-/// While this lives, the thread is running a part of the attempt.
-pub(crate) struct Entered<'a>(&'a mut Nested);
-
-impl Drop for Entered<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.swap_with_thread();
+#[inline]
+fn update(change: impl FnOnce(&mut Flags)) -> Flags {
+    let mut flags = FLAGS.get();
+    if flags.is_attempt {
+        change(&mut flags);
+        FLAGS.set(flags);
     }
+    flags
 }
 
-impl Nested {
+impl Nest {
+    /// Runs a part of the attempt.
     #[inline]
-    pub(crate) fn enter(&mut self) -> Entered<'_> {
+    pub(crate) fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        struct Leave<'a>(&'a mut Nest);
+        impl Drop for Leave<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.swap_with_thread();
+            }
+        }
+        self.flags.is_attempt = true;
         self.swap_with_thread();
-        Entered(self)
-    }
-
-    /// Polls the attempt.
-    #[inline]
-    pub(crate) fn watch<F: Future>(
-        &mut self,
-        mut attempt: Pin<&mut F>,
-    ) -> impl Future<Output = F::Output> {
-        poll_fn(move |cx| {
-            let _entered = self.enter();
-            attempt.as_mut().poll(cx)
-        })
+        let _leave = Leave(self);
+        work()
     }
 
     #[inline]
     fn swap_with_thread(&mut self) {
-        self.running = RUNNING.replace(self.running);
-        self.wrote_afresh = WROTE_AFRESH.replace(self.wrote_afresh);
-        if self.gave_up.is_some() || GAVE_UP.get().is_some() {
-            self.gave_up = GAVE_UP.replace(self.gave_up);
+        let theirs = FLAGS.replace(self.flags);
+        if theirs.failed || self.flags.failed {
+            self.failures = FAILURES.replace(self.failures.take());
+        }
+        self.flags = theirs;
+    }
+
+    /// Whether an inner call is under way.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.flags.running > 0
+    }
+
+    /// Takes what the inner calls did into a failed attempt's outcome, and starts afresh.
+    ///
+    /// Each inner failure shares its `Arc` with the report that was made of it. If that report is
+    /// still alive, it is in what the attempt returned. If not, it was swallowed or turned into
+    /// another error. `needs_own_key` is for a keyed function, whose writes must carry its key.
+    #[cold]
+    pub(crate) fn judge(&mut self, mut outcome: Outcome, needs_own_key: bool) -> Outcome {
+        self.pass_on();
+        let Self { flags, failures } = std::mem::take(self);
+        self.flags.single = flags.single || flags.retried || flags.running > 0;
+        for failure in failures.iter().flat_map(|all| all.iter()) {
+            if Arc::strong_count(failure) > 1 {
+                outcome = outcome.around(failure);
+            }
+        }
+        match (flags.wrote_afresh && needs_own_key, flags.in_doubt) {
+            (true, _) => outcome.unrepeatable(),
+            (_, true) => outcome.at_least(Effect::Unknown),
+            _ => outcome,
+        }
+    }
+
+    /// Tells the attempt around this call what the calls inside it did.
+    #[inline]
+    pub(crate) fn pass_on(&self) {
+        if self.flags.wrote_afresh || self.flags.retried {
+            update(|outer| {
+                outer.wrote_afresh |= self.flags.wrote_afresh;
+                outer.retried |= self.flags.retried;
+            });
         }
     }
 }
 
-/// Whether a call is under way inside the attempt that is being polled.
-pub(crate) fn inner_call_is_running() -> bool {
-    RUNNING.get() > 0
-}
-
 /// Shows a call to the attempt around it, if there is one.
-pub(crate) struct Running(());
+pub(crate) struct Inside(());
 
-impl Running {
+impl Inside {
+    /// Also gives the nest for the call's own attempts, and whether it gets only one.
     #[inline]
-    pub(crate) fn start() -> Self {
-        // Outside any attempt a task can move between threads, so the count means nothing there.
-        RUNNING.set(RUNNING.get().wrapping_add(1));
-        Self(())
+    pub(crate) fn start(writes_afresh: bool) -> (Self, Nest, bool) {
+        let outer = update(|outer| {
+            outer.running = outer.running.saturating_add(1);
+            outer.wrote_afresh |= writes_afresh;
+        });
+        let flags = Flags { single: outer.single, ..Flags::default() };
+        (Self(()), Nest { flags, failures: None }, outer.single)
     }
 
-    #[inline]
-    pub(crate) fn wrote_afresh(&self) {
-        WROTE_AFRESH.set(true);
-    }
-
-    /// Of several failures, the one that says the most against another try is kept.
-    pub(crate) fn gave_up(&self, failure: Failure) {
-        let weight = |failure: &Failure| (failure.binds_outer_call(), failure.effect());
-        GAVE_UP.set(GAVE_UP.get().into_iter().chain([failure]).max_by_key(weight));
+    #[cold]
+    pub(crate) fn gave_up(&self, failure: &Arc<Failure>, is_write: bool) {
+        let outer = update(|outer| {
+            outer.failed = true;
+            outer.retried |= failure.binds_outer_call();
+            outer.in_doubt |= is_write && failure.effect() != Effect::NotApplied;
+        });
+        if outer.is_attempt {
+            FAILURES.with_borrow_mut(|failures| {
+                let failures = failures.get_or_insert_default();
+                // A long attempt may swallow any number, so they go before the list grows.
+                if failures.len() == failures.capacity() {
+                    failures.retain(|failure| Arc::strong_count(failure) > 1);
+                }
+                failures.push(Arc::clone(failure));
+            });
+        }
     }
 }
 
-impl Drop for Running {
+impl Drop for Inside {
     #[inline]
     fn drop(&mut self) {
-        RUNNING.set(RUNNING.get().saturating_sub(1));
+        update(|outer| outer.running = outer.running.saturating_sub(1));
     }
 }

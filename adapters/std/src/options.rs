@@ -4,46 +4,55 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redrive::{Key, KeyError, Policy, Safety, Snapshot};
+use redrive::{Download, Effect, Key, KeyError, Policy, Safety, Snapshot};
 
-use crate::held_key::HeldKey;
+use crate::retry::Config;
 use crate::{BoxError, Cancel};
 
 /// The settings of one call to a plain function. A [`Safety`] converts into it.
 ///
 /// An HTTP request carries the same values as extensions: [`Safety`], [`Key`], [`Policy`],
-/// [`Deadline`], [`Cancel`], [`Save`] and [`Snapshot`], and also [`Reading`]. It can carry one
-/// of these too, which the single values then override.
+/// [`Deadline`], [`Scope`], [`Cancel`], [`Save`] and [`Snapshot`], and also [`Reading`] and
+/// [`Download`]. It can carry one of these too, which the single values then override.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
     pub(crate) safety: Option<Safety>,
-    pub(crate) key: Option<HeldKey>,
-    pub(crate) key_origin: KeyOrigin,
+    pub(crate) key: Option<Arc<str>>,
+    /// The key was generated, so making this call a second time would be a second write.
+    pub(crate) made_key: bool,
+    pub(crate) hedges: bool,
     /// Boxed, so that the usual call does not move their bytes around.
     pub(crate) rare: Option<Box<Rare>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum KeyOrigin {
-    Caller,
-    Generated,
-    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only an extension can be one"))]
-    Invalid(KeyError),
-}
-
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "http"), expect(dead_code, reason = "some are only for requests"))]
 pub(crate) struct Rare {
     pub(crate) policy: Option<Policy>,
     pub(crate) deadline: Option<Duration>,
+    pub(crate) scope: Option<Scope>,
     pub(crate) cancel: Option<Cancel>,
     pub(crate) save: Option<Save>,
     pub(crate) resume: Option<Snapshot>,
-    #[cfg(feature = "http")]
     pub(crate) reading: Option<Reading>,
+    pub(crate) download: Option<Download>,
+    pub(crate) bad_key: Option<KeyError>,
 }
 
-/// A request extension: how long this whole call may take.
+/// A request extension: a name for the calls that share a rate limit, such as an account's or a
+/// route's. For a plain function it names the server, and so which calls share a retry budget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope(pub(crate) Arc<str>);
+
+impl Scope {
+    /// The scope called `name`.
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self(name.into())
+    }
+}
+
+/// A request extension: how long this whole call may take, a streamed body included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline(pub Duration);
 
@@ -53,9 +62,10 @@ pub struct Deadline(pub Duration);
 pub enum Reading {
     /// As part of the attempt: under its timeout and the size limit, and retried if it breaks.
     Buffered,
-    /// By the caller: the attempt ends at the head, and nothing cuts or retries the body.
+    /// By the caller: the attempt ends at the head.
     Streamed,
-    /// Buffered if it declares a length of at most 64 KiB, and otherwise streamed.
+    /// Buffered if it has at most 64 KiB, and otherwise streamed. One that declares no length is
+    /// read ahead for up to 250 ms to find out, unless it is an event stream or gRPC.
     BufferedIfSmall,
 }
 
@@ -86,13 +96,13 @@ impl Options {
     /// A call of this safety. A [`Safety::Keyed`] one gets a generated key unless it is given one.
     #[inline]
     pub fn new(safety: Safety) -> Self {
-        Self { safety: Some(safety), key: None, key_origin: KeyOrigin::Caller, rare: None }
+        Self { safety: Some(safety), key: None, made_key: false, hedges: false, rare: None }
     }
 
     /// The caller's own key.
     #[inline]
     pub fn key(mut self, key: &Key) -> Self {
-        self.key = Some(key.into());
+        self.key = Some(key.as_str().into());
         self
     }
 
@@ -104,6 +114,11 @@ impl Options {
     /// How long the whole call may take.
     pub fn deadline(self, deadline: Duration) -> Self {
         self.with(|rare| rare.deadline = Some(deadline))
+    }
+
+    /// Names the calls that this one shares a retry budget and rate limits with.
+    pub fn scope(self, scope: Scope) -> Self {
+        self.with(|rare| rare.scope = Some(scope))
     }
 
     /// Lets `cancel` end the call.
@@ -124,6 +139,67 @@ impl Options {
     fn with(mut self, change: impl FnOnce(&mut Rare)) -> Self {
         change(self.rare.get_or_insert_default());
         self
+    }
+
+    /// The call's own policy, or else its client's.
+    #[inline]
+    pub(crate) fn policy_or<'a>(&'a self, usual: &'a Policy) -> &'a Policy {
+        self.rare.as_ref().and_then(|rare| rare.policy.as_ref()).unwrap_or(usual)
+    }
+
+    #[inline]
+    pub(crate) fn scope_name(&self) -> Option<&str> {
+        Some(&self.rare.as_ref()?.scope.as_ref()?.0)
+    }
+
+    #[inline]
+    pub(crate) fn cancel_signal(&self) -> Option<&Cancel> {
+        self.rare.as_ref()?.cancel.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn saver(&self) -> Option<&Save> {
+        self.rare.as_ref()?.save.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
+        self.rare.as_ref()?.resume.as_ref()
+    }
+
+    pub(crate) fn resumed_effect(&self) -> Effect {
+        self.snapshot().map_or(Effect::NotApplied, Snapshot::effect)
+    }
+
+    /// Lays the deadline over the policy, and takes on the safety and key of a resumed call.
+    #[inline]
+    pub(crate) fn settle(&mut self, config: &Config) -> Result<(), BoxError> {
+        let Some(rare) = &mut self.rare else { return Ok(()) };
+        rare.bad_key.map_or(Ok(()), Err)?;
+        if let Some(deadline) = rare.deadline {
+            rare.policy = Some(rare.policy.unwrap_or(config.policy).deadline(deadline));
+        }
+        if let Some(snapshot) = &rare.resume {
+            snapshot.check(self.key.as_deref().map(str::as_bytes))?;
+            self.safety = Some(snapshot.safety());
+            self.key = self.key.take().or(snapshot.key().map(|key| key.as_str().into()));
+        }
+        Ok(())
+    }
+
+    /// As [`Options::settle`], and makes the key that a keyed function lacks.
+    #[inline]
+    pub(crate) fn settle_function(&mut self, config: &Config) -> Result<(), BoxError> {
+        self.settle(config)?;
+        match (self.safety, &self.key) {
+            (Some(Safety::Keyed), None) => self.make_key(config),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn make_key(&mut self, config: &Config) -> Result<(), BoxError> {
+        (self.key, self.made_key) = (Some(config.new_key()?.as_str().into()), true);
+        Ok(())
     }
 }
 

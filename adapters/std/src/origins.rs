@@ -8,21 +8,35 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use redrive::{Breaker, Origin};
 
+use crate::Options;
+
 /// Most clients call a few origins. The first ones are found with no lock and no write.
 const PINNED: usize = 8;
 /// Past this many more, the half that was used longest ago is forgotten.
 const MOST: usize = 4096;
 
-/// An origin's scheme, host and port, or the file and line of a call.
+/// An origin's scheme and authority, or a function's scope.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Name<'a> {
-    pub(crate) number: u32,
     pub(crate) place: &'a str,
     pub(crate) kind: &'a str,
 }
 
+impl<'a> Name<'a> {
+    #[inline]
+    pub(crate) fn of_function(options: &'a Options) -> Self {
+        Self { place: options.scope_name().unwrap_or_default(), kind: "" }
+    }
+
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn of_request(head: &'a http::request::Parts) -> Self {
+        let place = head.uri.authority().map_or("", |authority| authority.as_str());
+        Self { place, kind: head.uri.scheme_str().unwrap_or_default() }
+    }
+}
+
 struct Pinned {
-    number: u32,
     place: Box<str>,
     kind: Box<str>,
     origin: Origin,
@@ -80,15 +94,11 @@ impl Origins {
         let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
         for slot in &self.pinned {
             let pinned = slot.get_or_init(|| Pinned {
-                number: name.number,
                 place: name.place.into(),
                 kind: name.kind.into(),
                 origin: self.fresh(),
             });
-            if pinned.number == name.number
-                && same(&pinned.place, name.place)
-                && same(&pinned.kind, name.kind)
-            {
+            if same(&pinned.place, name.place) && same(&pinned.kind, name.kind) {
                 return Lease::Pinned(&pinned.origin);
             }
         }
@@ -135,7 +145,7 @@ mod tests {
     use super::*;
 
     fn name(number: u32) -> Name<'static> {
-        Name { number, place: "example.com", kind: "https" }
+        Name { place: format!("example.com:{number}").leak(), kind: "https" }
     }
 
     #[test]

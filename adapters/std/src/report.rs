@@ -1,23 +1,28 @@
 //! What a call came to.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use redrive::{Effect, Failure, Key, Millis, Reason};
 
-use crate::held_key::HeldKey;
-
 /// What a call came to. Every response that an adapter returns has one in its extensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
-    pub(crate) failure: Option<Failure>,
+    /// Shared with the attempt around the call, which tells by that whether it was swallowed.
+    pub(crate) failure: Option<Arc<Failure>>,
     pub(crate) attempts: u32,
     pub(crate) effect: Effect,
-    pub(crate) elapsed: Duration,
-    pub(crate) key: Option<HeldKey>,
+    pub(crate) elapsed: Millis,
+    pub(crate) key: Option<Arc<str>>,
 }
 
 impl Report {
+    pub(crate) fn rejected(effect: Effect) -> Self {
+        let failure = Some(Arc::new(Failure::rejected(effect)));
+        Self { failure, attempts: 0, effect, elapsed: Millis(0), key: None }
+    }
+
     /// How many attempts were made. A hedged copy is part of its attempt.
     pub fn attempts(&self) -> u32 {
         self.attempts
@@ -30,30 +35,31 @@ impl Report {
 
     /// Why the call gave up, or `None` if it succeeded.
     pub fn reason(&self) -> Option<Reason> {
-        self.failure.map(|failure| failure.reason())
+        self.failure.as_deref().map(Failure::reason)
     }
 
     /// The wait that the last response asked for, if the call gave up.
     pub fn hint(&self) -> Option<Duration> {
-        self.failure?.hint()
+        self.failure.as_ref()?.hint()
     }
 
     /// The key that every attempt carried. Sending the request again with it is safe for as long
     /// as the server remembers it.
     pub fn key(&self) -> Option<Key> {
-        self.key.as_ref().map(HeldKey::to_key)
+        Key::new(self.key.as_deref()?).ok()
     }
 
     /// How long the call took, waits included.
     pub fn elapsed(&self) -> Duration {
-        self.elapsed
+        self.elapsed.into()
     }
 
     /// Takes in the report of the call that made this one's last attempt, and knows more of it.
     #[cold]
     pub(crate) fn absorb(&mut self, inner: &Self) {
         if (self.attempts, self.reason(), self.effect) == (1, inner.reason(), inner.effect) {
-            (self.failure, self.attempts) = (inner.failure, inner.attempts);
+            (self.failure, self.attempts) =
+                (inner.failure.as_deref().copied().map(Arc::new), inner.attempts);
         }
         self.key = inner.key.clone().or(self.key.take());
     }
@@ -61,10 +67,10 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.failure {
-            Some(failure) => failure.after(self.elapsed).fmt(f),
+        match &self.failure {
+            Some(failure) => failure.after(self.elapsed()).fmt(f),
             None => {
-                let (attempts, elapsed) = (self.attempts, Millis::from(self.elapsed));
+                let (attempts, elapsed) = (self.attempts, self.elapsed);
                 write!(f, "succeeded on attempt {attempts} after {elapsed}; {}", self.effect)
             }
         }

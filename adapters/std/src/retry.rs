@@ -1,14 +1,12 @@
 //! A client's policy, hooks and shared state.
 
-use std::error::Error;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use redrive::{Advice, Breaker, Key, Policy, Tick, UnixTime};
 
 use crate::entropy::{self, Seeds};
-use crate::held_key::HeldKey;
 use crate::origins::Origins;
 use crate::{BoxError, Draft, Reply, Retrying};
 
@@ -29,7 +27,6 @@ pub struct Retry(pub(crate) Arc<Config>);
 type BeforeAttempt = dyn Fn(&mut Draft<'_>) -> Result<(), BoxError> + Send + Sync;
 type OnRetry = dyn Fn(&Retrying<'_>) + Send + Sync;
 type ResponseRule = dyn Fn(&Reply<'_>) -> Option<Advice> + Send + Sync;
-type ErrorRule = dyn Fn(&(dyn Error + 'static)) -> Option<Advice> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -37,7 +34,6 @@ pub(crate) struct Config {
     pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
     pub(crate) on_retry: Vec<Arc<OnRetry>>,
     pub(crate) response_rule: Option<Arc<ResponseRule>>,
-    pub(crate) error_rule: Option<Arc<ErrorRule>>,
     pub(crate) max_response_size: usize,
     pub(crate) origins: Arc<Origins>,
     pub(crate) seeds: Arc<Seeds>,
@@ -47,10 +43,8 @@ pub(crate) struct Config {
     wall_clock: Option<Arc<dyn Fn() -> Option<SystemTime> + Send + Sync>>,
 }
 
-/// Behind the one-line `retry` functions, where each call site has a budget of its own. One site
-/// may serve many servers, so one's hint does not pause the rest.
-pub(crate) static CALL_SITES: LazyLock<Retry> =
-    LazyLock::new(|| Retry::new(Policy::DEFAULT.shared_pause(false)));
+/// Behind the one-line `retry` functions.
+pub(crate) static ONE_LINERS: LazyLock<Retry> = LazyLock::new(Retry::default);
 
 impl Retry {
     /// Retries by `policy`, with budgets of its own.
@@ -60,7 +54,6 @@ impl Retry {
             before_attempt: Vec::new(),
             on_retry: Vec::new(),
             response_rule: None,
-            error_rule: None,
             max_response_size: 64 << 20,
             origins: Arc::default(),
             seeds: Arc::new(Seeds::new(None)),
@@ -100,15 +93,6 @@ impl Retry {
         self.with(|config| config.response_rule = Some(Arc::new(rule)))
     }
 
-    /// Overrides how an error is classified, within the same limit as [`Retry::response_rule`].
-    /// An error cannot be accepted, so [`Advice::Accept`] stops the call.
-    pub fn error_rule(
-        self,
-        rule: impl Fn(&(dyn Error + 'static)) -> Option<Advice> + Send + Sync + 'static,
-    ) -> Self {
-        self.with(|config| config.error_rule = Some(Arc::new(rule)))
-    }
-
     /// The most bytes of a buffered response, 64 MiB unless set. A larger one is an error that is
     /// not retried.
     pub fn max_response_size(self, bytes: usize) -> Self {
@@ -130,7 +114,8 @@ impl Retry {
         self.with(|config| config.keys = Some(Arc::new(source)))
     }
 
-    /// Replaces the wall clock, for a deterministic test. It measures date hints and snapshots.
+    /// Replaces the wall clock, for a deterministic test. It measures date hints, snapshots and
+    /// the time that the machine was suspended.
     pub fn wall_clock(self, now: impl Fn() -> Option<SystemTime> + Send + Sync + 'static) -> Self {
         self.with(|config| config.wall_clock = Some(Arc::new(now)))
     }
@@ -142,11 +127,8 @@ impl Retry {
 }
 
 impl Config {
-    pub(crate) fn new_key(&self) -> Result<HeldKey, BoxError> {
-        match &self.keys {
-            Some(source) => Ok((&source()).into()),
-            None => Ok((&entropy::try_generate_key()?).into()),
-        }
+    pub(crate) fn new_key(&self) -> Result<Key, BoxError> {
+        Ok(self.keys.as_ref().map_or_else(entropy::try_generate_key, |source| Ok(source()))?)
     }
 
     pub(crate) fn wall(&self) -> Option<UnixTime> {
@@ -156,14 +138,14 @@ impl Config {
             .map(Into::into)
     }
 
-    /// The time since the first call, and `now` as a tick of the clock that all calls share.
+    /// `now` on the clock that all calls share.
     #[inline]
-    pub(crate) fn read_clock(&self, now: Instant) -> (Duration, Tick) {
+    pub(crate) fn tick(&self, now: Instant) -> Tick {
         let epoch = *self.epoch.get_or_init(|| now);
         match now.checked_duration_since(epoch) {
-            Some(uptime) => (uptime, Tick(uptime.as_millis() as u32)),
+            Some(uptime) => Tick(uptime.as_millis() as u32),
             // Another thread set the epoch just now, or another runtime's clock did.
-            None => (epoch - now, Tick(!((epoch - now).as_millis() as u32))),
+            None => Tick(!((epoch - now).as_millis() as u32)),
         }
     }
 }

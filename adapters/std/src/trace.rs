@@ -1,6 +1,7 @@
 //! Spans and events, which are empty without the `tracing` feature.
 //!
 //! They hold no path, query, header, key, body or error text: any of those can be a secret.
+//! Numbers are `i64`, because tracing-opentelemetry exports unsigned ones as text.
 
 use redrive::Failure;
 
@@ -12,10 +13,10 @@ pub(crate) fn retrying(event: &Retrying<'_>) {
     tracing::info!(
         target: "redrive",
         {
-            http.request.resend_count = event.attempt,
-            http.response.status_code = event.status.map(|status| status.as_u16()),
-            redrive.wait_ms = event.wait.as_millis() as u64,
-            redrive.hint_ms = event.hint.map(|hint| hint.as_millis() as u64),
+            http.request.resend_count = i64::from(event.attempt),
+            http.response.status_code = event.status.map(|status| i64::from(status.as_u16())),
+            redrive.wait_ms = event.wait.as_millis() as i64,
+            redrive.hint_ms = event.hint.map(|hint| hint.as_millis() as i64),
             redrive.effect = event.effect.as_str(),
         },
         "retrying"
@@ -28,7 +29,7 @@ pub(crate) fn gave_up(failure: &Failure) {
     tracing::info!(
         target: "redrive",
         {
-            redrive.attempts = failure.attempts(),
+            redrive.attempts = i64::from(failure.attempts()),
             redrive.reason = failure.reason().as_str(),
             redrive.effect = failure.effect().as_str(),
         },
@@ -36,45 +37,58 @@ pub(crate) fn gave_up(failure: &Failure) {
     );
 }
 
-/// Runs one HTTP attempt in a client span, as OpenTelemetry names it.
-#[cfg(all(feature = "http", feature = "tracing"))]
-pub(crate) fn attempt<V>(
-    request: &impl crate::adapter::Outgoing,
-    attempt: u32,
-    work: impl Future<Output = crate::ended::Attempted<V>>,
-) -> impl Future<Output = crate::ended::Attempted<V>> {
-    use tracing::Instrument;
-    use tracing::field::Empty;
+/// One HTTP attempt's client span, as OpenTelemetry names it.
+#[cfg(feature = "http")]
+pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
 
-    let span = tracing::info_span!(
-        target: "redrive",
-        "attempt",
-        otel.kind = "client",
-        http.request.method = request.method().as_str(),
-        url.scheme = request.origin().0,
-        server.address = Empty,
-        server.port = Empty,
-        http.request.resend_count = (attempt > 1).then(|| attempt - 1),
-        http.response.status_code = Empty,
-        "error.type" = Empty,
-    );
-    if let Some(url) = (!span.is_disabled()).then(|| url::Url::parse(&request.url()).ok()).flatten()
-    {
-        span.record("server.address", url.host_str())
-            .record("server.port", url.port_or_known_default());
+#[cfg(feature = "http")]
+#[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+impl Span {
+    #[inline]
+    pub(crate) fn new(head: &http::request::Parts, attempt: u32) -> Self {
+        Self(
+            #[cfg(feature = "tracing")]
+            tracing::info_span!(
+                target: "redrive",
+                "attempt",
+                otel.name = head.method.as_str(),
+                otel.kind = "client",
+                otel.status_code = tracing::field::Empty,
+                http.request.method = head.method.as_str(),
+                url.scheme = head.uri.scheme_str(),
+                server.address = head.uri.host(),
+                server.port = port(&head.uri).map(i64::from),
+                http.request.resend_count = (attempt > 1).then(|| i64::from(attempt - 1)),
+                http.response.status_code = tracing::field::Empty,
+                "error.type" = tracing::field::Empty,
+            ),
+        )
     }
-    async move {
-        let attempted = work.instrument(span.clone()).await;
-        span.record("http.response.status_code", attempted.status.map(|status| status.as_u16()));
-        if !attempted.outcome.is_success() {
-            span.record("error.type", attempted.status.as_ref().map_or("_OTHER", |s| s.as_str()));
+
+    #[inline]
+    pub(crate) fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "tracing")]
+        let _entered = self.0.enter();
+        work()
+    }
+
+    #[inline]
+    pub(crate) fn end(self, status: Option<http::StatusCode>, failed: bool, timed_out: bool) {
+        #[cfg(feature = "tracing")]
+        {
+            let unanswered = if timed_out { "timeout" } else { "_OTHER" };
+            let kind = failed.then(|| status.as_ref().map_or(unanswered, |s| s.as_str()));
+            self.0.record("http.response.status_code", status.map(|s| i64::from(s.as_u16())));
+            self.0.record("error.type", kind).record("otel.status_code", failed.then_some("ERROR"));
         }
-        attempted
     }
 }
 
-#[cfg(all(feature = "http", not(feature = "tracing")))]
-#[inline]
-pub(crate) fn attempt<F>(_request: &impl crate::adapter::Outgoing, _attempt: u32, work: F) -> F {
-    work
+#[cfg(all(feature = "http", feature = "tracing"))]
+fn port(uri: &http::Uri) -> Option<u16> {
+    uri.port_u16().or(match uri.scheme_str()? {
+        "http" => Some(80),
+        "https" => Some(443),
+        _ => None,
+    })
 }

@@ -1,32 +1,70 @@
-//! Retrying a function that returns a future.
+//! Retrying an async function.
 
-use std::panic::Location;
+use std::fmt::{Debug, Display};
 use std::time::Duration;
 
-use redrive_std::adapter::{Owner, Setup, retry_with};
-use redrive_std::{Attempt, BoxError, Error, Options, Policy, Retry};
+use redrive_std::adapter::{Setup, hedged, lending, retry_on, unclassified};
+use redrive_std::{Attempt, Error, Options, Outcome, Policy, Retry};
 
 use crate::timer::Tokio;
 
-/// Calls `function` and awaits its future, until that succeeds or the default policy gives up.
+/// Calls `function` and awaits it, until it succeeds or the default policy gives up.
 ///
-/// `options` is at least the call's [`Safety`](crate::Safety). A future that passes the attempt's
-/// timeout is dropped. Any error counts as worth another try with an unknown effect, unless it is a
-/// [`Fault`](crate::Fault). Each place that calls this has a retry budget of its own; for hooks, or
-/// a budget for each server, use [`Driver::run`].
+/// `options` is at least the call's [`Safety`](crate::Safety). An attempt that passes its timeout
+/// is dropped. Any error counts as worth another try, with an unknown effect; [`retry_if`] lets you
+/// say otherwise. For a policy, hooks and a retry budget, use [`Driver::run`].
 ///
 /// # Errors
-/// When the call gives up. The function's last error is the source.
-#[track_caller]
-pub fn retry<V, E, F>(
+/// When the call gives up. The error holds the function's last one.
+pub fn retry<V, E: Debug + Display + 'static, F: Future<Output = Result<V, E>>>(
     options: impl Into<Options>,
     function: impl FnMut(Attempt) -> F,
-) -> impl Future<Output = Result<V, Error>>
-where
-    E: Into<BoxError>,
+) -> impl Future<Output = Result<V, Error<E>>> {
+    retry_if(options, function, unclassified)
+}
+
+/// As [`retry`], but `classify` says what each error means: a `bool` for whether to try again, or
+/// an [`Outcome`], which also gives the effect and any hint.
+///
+/// # Errors
+/// When the call gives up. The error holds the function's last one.
+pub fn retry_if<
+    V,
+    E: Debug + Display + 'static,
+    C: Into<Outcome>,
     F: Future<Output = Result<V, E>>,
-{
-    retry_with::<Tokio, _, _, _>(Owner::CallSite(Location::caller()), options.into(), function)
+>(
+    options: impl Into<Options>,
+    function: impl FnMut(Attempt) -> F,
+    classify: impl FnMut(&E) -> C,
+) -> impl Future<Output = Result<V, Error<E>>> {
+    retry_on::<Tokio, _, _, _, _>(None, options.into(), function, classify)
+}
+
+/// As [`retry_if`], for a function that needs `&mut` to something, such as a connection.
+///
+/// ```
+/// use tokio::io::AsyncReadExt;
+/// use redrive_tokio::{Safety, retry_with};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> std::io::Result<()> {
+/// let mut file = tokio::fs::File::open("Cargo.toml").await?;
+/// let first = retry_with(Safety::Read, &mut file, async |file, _| file.read_u8().await, |_| true);
+/// assert_eq!(first.await?, b'[');
+/// # Ok(())
+/// # }
+/// ```
+///
+/// # Errors
+/// When the call gives up. The error holds the function's last one.
+pub fn retry_with<S: ?Sized, V, E: Debug + Display + 'static, C: Into<Outcome>>(
+    options: impl Into<Options>,
+    state: &mut S,
+    function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
+    classify: impl FnMut(&E) -> C,
+) -> impl Future<Output = Result<V, Error<E>>> {
+    lending::<Tokio, _, _, _, _>(None, options.into(), state, function, classify)
 }
 
 /// Drives calls on tokio. Its clones share their budgets.
@@ -39,7 +77,7 @@ where
 ///
 /// # async fn charge(key: String) -> std::io::Result<u32> { Ok(7) }
 /// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), redrive_tokio::Error> {
+/// # async fn main() -> std::io::Result<()> {
 /// let driver = Driver::new(Policy::DEFAULT.deadline(Duration::from_secs(10)));
 /// let key = generate_key(); // Known even if this future is dropped.
 /// let options = Options::new(Safety::Keyed).key(&key);
@@ -59,6 +97,7 @@ impl Driver {
 
     /// Sends a second copy of a [`Safety::Read`](crate::Safety::Read) attempt that has no answer
     /// after `delay`, if the budget can pay for it. The first answer wins and the other is dropped.
+    /// It applies to HTTP calls, and to [`Driver::run_hedged`].
     ///
     /// Choose a delay that about 99% of healthy requests meet.
     pub fn hedge_after(mut self, delay: Duration) -> Self {
@@ -66,20 +105,68 @@ impl Driver {
         self
     }
 
-    /// As [`retry`], with this driver's policy and hooks. All such calls share one budget.
+    /// As [`retry`], with this driver's policy and hooks. All such calls share one budget, unless
+    /// their options name a [`Scope`](crate::Scope).
     ///
     /// # Errors
-    /// When the call gives up. The function's last error is the source.
-    pub fn run<V, E, F>(
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run<V, E: Debug + Display + 'static, F: Future<Output = Result<V, E>>>(
         &self,
         options: impl Into<Options>,
         function: impl FnMut(Attempt) -> F,
-    ) -> impl Future<Output = Result<V, Error>>
-    where
-        E: Into<BoxError>,
+    ) -> impl Future<Output = Result<V, Error<E>>> {
+        self.run_if(options, function, unclassified)
+    }
+
+    /// As [`Driver::run`], with a classifier as in [`retry_if`].
+    ///
+    /// # Errors
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run_if<
+        V,
+        E: Debug + Display + 'static,
+        C: Into<Outcome>,
         F: Future<Output = Result<V, E>>,
-    {
-        retry_with::<Tokio, _, _, _>(Owner::Client(&self.0), options.into(), function)
+    >(
+        &self,
+        options: impl Into<Options>,
+        function: impl FnMut(Attempt) -> F,
+        classify: impl FnMut(&E) -> C,
+    ) -> impl Future<Output = Result<V, Error<E>>> {
+        retry_on::<Tokio, _, _, _, _>(Some(&self.0.retry), options.into(), function, classify)
+    }
+
+    /// As [`Driver::run_if`], and lends `state` to each attempt as [`retry_with`] does.
+    ///
+    /// # Errors
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run_with<S: ?Sized, V, E: Debug + Display + 'static, C: Into<Outcome>>(
+        &self,
+        options: impl Into<Options>,
+        state: &mut S,
+        function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
+        classify: impl FnMut(&E) -> C,
+    ) -> impl Future<Output = Result<V, Error<E>>> {
+        lending::<Tokio, _, _, _, _>(Some(&self.0.retry), options.into(), state, function, classify)
+    }
+
+    /// As [`Driver::run_if`], for a function of which two copies can run at once, so that
+    /// [`Driver::hedge_after`] applies.
+    ///
+    /// # Errors
+    /// When the call gives up. The error holds the function's last one.
+    pub fn run_hedged<
+        V,
+        E: Debug + Display + 'static,
+        C: Into<Outcome>,
+        F: Future<Output = Result<V, E>>,
+    >(
+        &self,
+        options: impl Into<Options>,
+        function: impl Fn(Attempt) -> F,
+        classify: impl Fn(&E) -> C,
+    ) -> impl Future<Output = Result<V, Error<E>>> {
+        hedged::<Tokio, _, _, _, _>(&self.0, options.into(), function, classify)
     }
 }
 

@@ -1,39 +1,81 @@
-//! What an HTTP client's error proves.
+//! What an HTTP client's error, or its silence, proves.
 
 use std::error::Error;
 
+#[cfg(feature = "hyper")]
+use hyper_util::client::legacy::connect::{self, HttpConnector, proxy::Tunnel};
 use redrive_std::Outcome;
+use redrive_std::adapter::tls_outcome;
 
 /// The outcome of an error from an HTTP client.
 ///
 /// With the `hyper` feature, this knows which of hyper-util's errors came before the request was
-/// sent, and that an HTTP/2 server has done nothing with a stream that it refused. Any other error
-/// is worth another try, with an unknown effect.
+/// sent, and which streams an HTTP/2 server has done nothing with. A certificate that is refused is
+/// permanent. Any other error is worth another try, with an unknown effect.
 pub fn classify(error: &(dyn Error + 'static)) -> Outcome {
     #[cfg(feature = "hyper")]
     if let Some(outcome) = redrive_std::adapter::causes(error).find_map(of_hyper) {
         return outcome;
     }
-    let _ = error;
-    Outcome::UNCLASSIFIED
+    tls_outcome(error, false).unwrap_or(Outcome::UNCLASSIFIED)
 }
 
 #[cfg(feature = "hyper")]
 fn of_hyper(error: &(dyn Error + 'static)) -> Option<Outcome> {
     use redrive_std::Effect::NotApplied;
-    use redrive_std::adapter::{causes, failed_to_connect};
+
+    // hyper-util exports these two only as the errors of its connectors.
+    type ConnectError = <HttpConnector as tower_service::Service<http::Uri>>::Error;
+    type TunnelError = <Tunnel<HttpConnector> as tower_service::Service<http::Uri>>::Error;
 
     if let Some(h2) = error.downcast_ref::<h2::Error>() {
-        // RFC 9113 §8.7. Any other reset may follow the work.
-        let refused = h2.is_reset() && h2.reason() == Some(h2::Reason::REFUSED_STREAM);
-        return (refused && h2.is_remote()).then_some(Outcome::transient(NotApplied));
+        // RFC 9113 §8.7. h2 gives a peer's GOAWAY only to the streams above its last one. Any other
+        // reset may follow the work.
+        return match (h2.is_remote(), h2.is_go_away(), h2.reason()?) {
+            (true, true, h2::Reason::NO_ERROR) => Some(Outcome::UNPREPARED),
+            (true, true, _) | (true, _, h2::Reason::REFUSED_STREAM) => {
+                Some(Outcome::transient(NotApplied))
+            }
+            _ => None,
+        };
     }
-    let client = error.downcast_ref::<hyper_util::client::legacy::Error>()?;
-    // hyper-util and hyper-rustls tell a URL that they cannot use from an outage only in words.
-    let says = |start: &str| causes(error).any(|cause| cause.to_string().starts_with(start));
-    let bad_url = ["invalid URL", "unsupported scheme", "missing scheme"];
-    if says("client error (User") || (client.is_connect() && bad_url.into_iter().any(says)) {
-        return Some(Outcome::permanent(NotApplied));
+    error
+        .downcast_ref::<hyper_util::client::legacy::Error>()
+        .filter(|client| client.is_connect())?;
+    let is_final = redrive_std::adapter::causes(error).any(|cause| {
+        // A failed look-up or connection has a cause. A URL that cannot be used has none.
+        (cause.is::<ConnectError>() && cause.source().is_none())
+            || matches!(cause.downcast_ref(), Some(TunnelError::ProxyAuthRequired))
+    });
+    let judged = is_final.then_some(Outcome::permanent(NotApplied)).or(tls_outcome(error, true));
+    Some(judged.unwrap_or(Outcome::transient(NotApplied)))
+}
+
+/// The connection of a retry. An HTTP/2 connection that has fallen silent stays in hyper's pool, so
+/// if the retry is dropped unanswered too, later requests are kept off it.
+pub(crate) struct Suspect(#[cfg(feature = "hyper")] Option<connect::CaptureConnection>);
+
+impl Suspect {
+    pub(crate) fn watch<B>(_request: &mut http::Request<B>) -> Self {
+        Self(
+            #[cfg(feature = "hyper")]
+            Some(connect::capture_connection(_request)),
+        )
     }
-    client.is_connect().then(|| failed_to_connect(error))
+
+    pub(crate) fn acquit(self) {
+        #[cfg(feature = "hyper")]
+        drop({ self }.0.take());
+    }
+}
+
+#[cfg(feature = "hyper")]
+impl Drop for Suspect {
+    fn drop(&mut self) {
+        if let Some(connection) =
+            self.0.as_ref().map(connect::CaptureConnection::connection_metadata)
+        {
+            connection.iter().for_each(connect::Connected::poison);
+        }
+    }
 }

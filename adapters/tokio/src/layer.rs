@@ -11,8 +11,8 @@ use redrive_std::{BoxError, Reading};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::response::Arrived;
-use crate::transport::{Sender, call};
+use crate::timer::Tokio;
+use crate::transport::{Over, Sender};
 use crate::{Driver, ResponseBody};
 
 /// Retries any service over `http::Request` whose body can be cloned. For other bodies, see
@@ -105,14 +105,20 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+    fn call(&mut self, request: Request<B>) -> Self::Future {
         // The call takes the service that is ready, and with it any permit that it holds.
         let clone = self.inner.clone();
         let (ready, setup) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         Box::pin(async move {
-            let exchanged =
-                call(&setup, Inner(ready), &mut request, Reading::BufferedIfSmall).await;
-            Ok(Arrived::rejoin(exchanged.into_last()?))
+            let (mut exchange, over) =
+                Over::call(&setup, Inner(ready), request, Reading::BufferedIfSmall);
+            let (received, streaming) = exchange.run::<Tokio, _>(&over).await?;
+            let mut response = ResponseBody::rejoin(received, streaming);
+            response.body_mut().resume_with(
+                || over,
+                |streaming, over, error| Box::pin(streaming.resume::<Tokio, _>(over, error)),
+            );
+            Ok(response)
         })
     }
 }

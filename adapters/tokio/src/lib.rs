@@ -4,7 +4,7 @@
 //! use redrive_tokio::{Safety, retry};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), redrive_tokio::Error> {
+//! # async fn main() -> std::io::Result<()> {
 //! let manifest = retry(Safety::Read, |_| tokio::fs::read_to_string("Cargo.toml")).await?;
 //! # assert!(manifest.contains("redrive-tokio"));
 //! # Ok(())
@@ -27,6 +27,8 @@ mod errors;
 #[cfg(feature = "tower")]
 mod layer;
 #[cfg(feature = "http")]
+mod piped;
+#[cfg(feature = "http")]
 mod response;
 #[cfg(feature = "http")]
 mod send;
@@ -34,7 +36,7 @@ mod timer;
 #[cfg(feature = "http")]
 mod transport;
 
-pub use driver::{Driver, retry};
+pub use driver::{Driver, retry, retry_if, retry_with};
 #[cfg(feature = "tower")]
 pub use layer::{RetryLayer, RetryService};
 #[doc(inline)]
@@ -46,5 +48,7 @@ pub use {body::Body, response::ResponseBody};
 pub mod adapter {
     pub use crate::timer::Tokio;
     #[cfg(feature = "http")]
-    pub use crate::{body::in_memory, errors::classify};
+    pub use crate::{body::in_memory, errors::classify, piped::Piped, response::Reopen};
+    #[cfg(feature = "http")]
+    pub use redrive_std::adapter::Fault;
 }

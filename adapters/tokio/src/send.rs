@@ -1,35 +1,33 @@
 //! A driver's HTTP calls, over any function from a request to a response.
 
-use std::task::{Context, Poll};
-
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use redrive_std::adapter::{Incoming, Tokens};
+use redrive_std::adapter::Tokens;
 use redrive_std::{BoxError, Error, Freshness, Reading, Token};
 
-use crate::response::Arrived;
-use crate::transport::{Sender, call};
+use crate::timer::Tokio;
+use crate::transport::{Over, Sender};
 use crate::{Driver, ResponseBody};
 
 impl Driver {
     /// Says that the transport sends each request once and follows no redirect, as hyper's client
-    /// does. redrive then follows up to 10 redirects of a read, and can prove that a write was
-    /// never applied, so that one with no key is retried after a refused connection or a 429.
+    /// does. redrive then follows up to 10 redirects within an origin, and can prove that a write
+    /// was never applied, so that one with no key is retried after a refused connection.
     ///
     /// Without this, a failure may be a later hop's, and every failed write's effect is unknown.
     pub fn direct(self) -> Self {
         self.direct_with_redirects(10)
     }
 
-    /// As [`Driver::direct`], following at most this many redirects of a read.
+    /// As [`Driver::direct`], following at most this many redirects.
     pub fn direct_with_redirects(mut self, most: u32) -> Self {
         self.0.redirects = Some(most);
         self
     }
 
     /// Sets `Authorization` from `source` before each attempt, and asks it once for a refreshed
-    /// token after a 401. If it fails, the call ends as rejected.
+    /// token after a 401. If it fails, it is asked again for the next attempt.
     pub fn tokens<F>(mut self, source: impl Fn(Freshness) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Token, BoxError>> + Send + 'static,
@@ -60,7 +58,7 @@ impl Driver {
     /// When the call gives up, whether on an error or on a status.
     pub async fn send<B, R, E, F>(
         &self,
-        mut request: Request<B>,
+        request: Request<B>,
         send: impl FnMut(Request<B>) -> F,
     ) -> Result<Response<Bytes>, Error>
     where
@@ -69,20 +67,19 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        request.extensions_mut().remove::<Reading>();
-        let exchanged = call(&self.0, Function(send), &mut request, Reading::Buffered).await;
-        let received = exchanged.into_success()?;
-        Ok(Response::from_parts(received.response.into_head(), received.body.into()))
+        let (mut exchange, over) = Over::call(&self.0, Function(send), request, Reading::Buffered);
+        exchange.status_is_error();
+        Ok(exchange.run::<Tokio, _>(&over).await?.0.into_buffered().0)
     }
 
-    /// As [`Driver::send`], but the call ends at the head of a successful response. No timeout,
-    /// limit or retry applies to its body.
+    /// As [`Driver::send`], but the call ends at the head of a successful response. The body
+    /// cannot keep `send`, so it is not resumed if it breaks; the tower layer's is.
     ///
     /// # Errors
     /// When the call gives up, whether on an error or on a status.
     pub async fn stream<B, R, E, F>(
         &self,
-        mut request: Request<B>,
+        request: Request<B>,
         send: impl FnMut(Request<B>) -> F,
     ) -> Result<Response<ResponseBody<R>>, Error>
     where
@@ -91,8 +88,10 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let exchanged = call(&self.0, Function(send), &mut request, Reading::Streamed).await;
-        exchanged.into_success().map(Arrived::rejoin)
+        let (mut exchange, over) = Over::call(&self.0, Function(send), request, Reading::Streamed);
+        exchange.status_is_error();
+        let (received, streaming) = exchange.run::<Tokio, _>(&over).await?;
+        Ok(ResponseBody::rejoin(received, streaming))
     }
 }
 
@@ -108,10 +107,6 @@ where
     type Body = R;
     type Error = E;
     type Future = Fut;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), E>> {
-        Poll::Ready(Ok(()))
-    }
 
     fn send(&mut self, request: Request<B>) -> Fut {
         self.0(request)

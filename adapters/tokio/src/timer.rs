@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use redrive_std::Cancel;
 use redrive_std::adapter::Timer;
 
 /// The timer of the current tokio runtime, which a test may have paused.
@@ -15,8 +14,9 @@ impl Timer for Tokio {
         tokio::time::Instant::now().into_std()
     }
 
-    async fn sleep_until(until: Instant, _: Option<&Cancel>) {
+    #[inline]
+    fn sleep_until(until: Instant) -> impl Future<Output = ()> {
         // Work that uses up the task's budget on every poll must not keep its timeout from firing.
-        tokio::task::coop::unconstrained(tokio::time::sleep_until(until.into())).await;
+        tokio::task::coop::unconstrained(tokio::time::sleep_until(until.into()))
     }
 }

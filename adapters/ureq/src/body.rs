@@ -81,6 +81,11 @@ impl Body {
         let (opened, length) = match &self.0 {
             Source::Rebuilt(open) => return open()?.open(upload),
             Source::None => (Opened::None, Some(0)),
+            // As a stream, it shows its progress.
+            Source::Bytes(bytes) if bytes.len() >= Upload::LONG => {
+                return Self::stream(io::Cursor::new(bytes.clone()), Some(bytes.len() as u64))
+                    .open(upload);
+            }
             Source::Bytes(bytes) => (Opened::Bytes(bytes.clone()), Some(bytes.len() as u64)),
             Source::Stream(stream) => {
                 let spent =

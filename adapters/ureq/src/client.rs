@@ -2,33 +2,46 @@
 
 use std::fmt;
 use std::future::ready;
-use std::io::{Cursor, Read};
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use redrive_std::adapter::{Blocking, Incoming, Received, Rest, Setup, Tokens, exchange};
+use redrive_std::adapter::{Blocking, Exchange, Setup, Tokens};
 use redrive_std::{BoxError, Error, Freshness, Policy, Reading, Retry, Token};
 use ureq::Agent;
 use ureq::config::Config;
 
-use crate::Body;
-use crate::body::Opened;
 use crate::connect::{WatchedConnector, WatchedResolver};
-use crate::transport::{Arrived, OverUreq};
+use crate::transport::{Agents, OverUreq};
+use crate::{Body, download};
 
 /// A blocking HTTP client that retries. Its clones share their connections and budgets.
 #[derive(Clone)]
 #[must_use]
 pub struct Client {
-    agent: Agent,
+    agents: Arc<Agents>,
     setup: Setup,
+    timeout: Option<Duration>,
+}
+
+/// How long `config` lets a response take, if it says.
+fn timeout_of(config: &Config) -> Option<Duration> {
+    let limits = config.timeouts();
+    let response = limits.recv_response.max(config.timeout_per_read());
+    // A limit on the response starts only once the request is out.
+    let before =
+        [limits.resolve, limits.connect.or(Policy::DEFAULT.first_timeout()), limits.send_request];
+    let whole = response
+        .map(|response| before.into_iter().flatten().fold(response, Duration::saturating_add));
+    limits.global.or(limits.per_call).or(whole)
 }
 
 impl Client {
     /// A client with ureq's `config`, which retries by `retry`. That may be just a [`Policy`].
     ///
-    /// The config's TLS, proxy, middleware and timeouts hold, beside the attempt's own timeout.
-    /// Its `max_redirects` holds for reads; a write's redirect is returned as an error.
+    /// The config's TLS, proxy, middleware and timeouts hold, and so does its `max_redirects`.
+    /// A timeout there replaces the default policy's.
     ///
     /// ```
     /// use redrive_ureq::{Client, Policy, ureq::Agent};
@@ -39,14 +52,15 @@ impl Client {
     pub fn new(config: Config, retry: impl Into<Retry>) -> Self {
         let mut setup = Setup::new(retry.into());
         setup.redirects = Some(config.max_redirects());
-        Self {
-            agent: Agent::with_parts(config, WatchedConnector::default(), WatchedResolver),
-            setup,
-        }
+        let timeout = timeout_of(&config);
+        let agent =
+            |config| Agent::with_parts(config, WatchedConnector::default(), WatchedResolver);
+        let agents = Agents { usual: agent(config), without_middleware: agent(Config::default()) };
+        Self { agents: Arc::new(agents), setup, timeout }
     }
 
     /// Sets `Authorization` from `source` before each attempt, and asks it once for a refreshed
-    /// token after a 401. If it fails, the call ends as rejected.
+    /// token after a 401. If it fails, it is asked again for the next attempt.
     pub fn tokens(
         mut self,
         source: impl Fn(Freshness) -> Result<Token, BoxError> + Send + Sync + 'static,
@@ -59,53 +73,30 @@ impl Client {
     ///
     /// # Errors
     /// When the call gives up, whether on an error or on a status.
-    pub fn send(&self, mut request: Request<impl Into<Body>>) -> Result<Response<Bytes>, Error> {
-        request.extensions_mut().remove::<Reading>();
-        let Received { response, body, .. } =
-            self.call(request.map(Into::into), Reading::Buffered)?;
-        Ok(Response::from_parts(response.into_head(), body.into()))
+    pub fn send(&self, request: Request<impl Into<Body>>) -> Result<Response<Bytes>, Error> {
+        let (mut exchange, transport) = self.call(request.map(Into::into), Reading::Buffered);
+        Ok(Blocking::run(exchange.run::<Blocking, _>(&transport))?.0.into_buffered().0)
     }
 
-    /// Makes a call that ends at the head of a successful response. No timeout, limit or retry of
-    /// redrive's applies to its body.
+    /// Makes a call that ends at the head of a successful response. A download that breaks after
+    /// that is resumed, if the server allows it.
     ///
     /// # Errors
     /// When the call gives up, whether on an error or on a status.
     pub fn stream(&self, request: Request<impl Into<Body>>) -> Result<Response<ureq::Body>, Error> {
-        let Received { response, body, rest } =
-            self.call(request.map(Into::into), Reading::Streamed)?;
-        Ok(response.into_response(|unread| {
-            let rest: Box<dyn Read + Send + Sync> = match rest {
-                Rest::Unread => Box::new(unread),
-                Rest::Ended => Box::new(std::io::empty()),
-                Rest::Broken(error) => Box::new(Broken(error.to_string())),
-            };
-            ureq::Body::builder().reader(Cursor::new(body).chain(rest))
-        }))
+        let (mut exchange, transport) = self.call(request.map(Into::into), Reading::Streamed);
+        let (received, streaming) = Blocking::run(exchange.run::<Blocking, _>(&transport))?;
+        Ok(download::rejoin(received, streaming, transport))
     }
 
-    fn call(&self, request: Request<Body>, reading: Reading) -> Result<Received<Arrived>, Error> {
-        let (head, body) = request.into_parts();
-        let transport = OverUreq::new(&self.agent, body);
-        let mut options = (&head.extensions).into();
-        let mut request = Request::from_parts(head, Opened::None);
-        Blocking::run(exchange::<Blocking, _>(
-            &self.setup,
-            &transport,
-            &mut request,
-            &mut options,
-            reading,
-        ))
-        .into_success()
-    }
-}
-
-/// The end of a body that broke while its attempt read it.
-struct Broken(String);
-
-impl Read for Broken {
-    fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
-        Err(std::io::Error::other(self.0.clone()))
+    fn call(&self, request: Request<Body>, reading: Reading) -> (Exchange<'_>, OverUreq) {
+        let ((head, body), upload) = (request.into_parts(), Arc::default());
+        let mut exchange = Exchange::new(&self.setup, head, None, reading);
+        exchange.body(body.is_replayable(), Some(Arc::clone(&upload)));
+        exchange.crosses_origins();
+        exchange.status_is_error();
+        self.timeout.into_iter().for_each(|timeout| exchange.transport_timeout(timeout));
+        (exchange, OverUreq { agents: Arc::clone(&self.agents), body, upload })
     }
 }
 

@@ -22,12 +22,13 @@
 mod body;
 mod client;
 mod connect;
+mod download;
 mod transport;
 mod watch;
 
 pub use body::Body;
 pub use client::Client;
-pub use redrive_std::retry;
 #[doc(inline)]
 pub use redrive_std::vocabulary::*;
+pub use redrive_std::{retry, retry_if};
 pub use {http, ureq};

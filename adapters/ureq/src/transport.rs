@@ -1,81 +1,73 @@
 //! One call's requests, through a ureq agent.
 
-use std::cell::Cell;
-use std::io::Read;
-use std::time::Instant;
+use std::io::{self, Read};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::response::Parts;
-use http::{Extensions, HeaderMap, Request, Response, StatusCode};
-use redrive_std::adapter::{Incoming, Limit, Transport, Upload, failed_to_connect};
-use redrive_std::{BoxError, Effect, Fault, Outcome};
-use ureq::{Agent, AsSendBody, BodyReader, SendBody};
+use http::request::Parts;
+use http::{Request, Response};
+use redrive_std::adapter::{Fault, Foreign, Limit, Reader, Transport, Upload, tls_outcome};
+use redrive_std::{Effect, Outcome};
+use ureq::{Agent, AsSendBody, BodyBuilder, BodyReader, SendBody};
 
 use crate::body::{Body, Checked, Opened};
 use crate::watch::Watch;
 
-pub(crate) struct OverUreq<'a> {
-    agent: &'a Agent,
-    body: Body,
-    upload: Upload,
-    progress: Cell<Option<Instant>>,
+pub(crate) struct Agents {
+    pub(crate) usual: Agent,
+    /// For a hop to another origin. It is given the other's config with each request, and ureq takes
+    /// only the middleware from an agent's own.
+    pub(crate) without_middleware: Agent,
 }
 
-impl<'a> OverUreq<'a> {
-    pub(crate) fn new(agent: &'a Agent, body: Body) -> Self {
-        Self { agent, body, upload: Upload::default(), progress: Cell::new(None) }
-    }
+pub(crate) struct OverUreq {
+    pub(crate) agents: Arc<Agents>,
+    pub(crate) body: Body,
+    pub(crate) upload: Arc<Upload>,
+}
 
+impl OverUreq {
     fn run(
         &self,
-        head: http::request::Parts,
+        head: Parts,
         body: impl AsSendBody,
-    ) -> Result<Response<ureq::Body>, ureq::Error> {
-        let configured = self.agent.configure_request(Request::from_parts(head, body));
-        self.agent.run(configured.http_status_as_error(false).max_redirects(0).build())
+        limit: &Limit,
+    ) -> Result<Response<Arrived>, Fault> {
+        let (Agents { usual, without_middleware }, extensions) =
+            (&*self.agents, head.extensions.len());
+        let agent =
+            if head.extensions.get::<Foreign>().is_some() { without_middleware } else { usual };
+        let configured = usual.configure_request(Request::from_parts(head, body));
+        let request = configured.http_status_as_error(false).max_redirects(0).build();
+        // Otherwise the request came with a config of its own, whose TLS may differ.
+        let has_clients_config = request.extensions().len() > extensions;
+        let (result, sent) =
+            Watch::new(limit.clone(), has_clients_config).over(|| agent.run(request));
+        match result {
+            Ok(response) => Ok(response.map(|body| {
+                // ureq may turn text into UTF-8, and its bytes are then not the server's.
+                let is_as_sent =
+                    body.charset().is_none_or(|charset| charset.eq_ignore_ascii_case("utf-8"));
+                let length = body.content_length().filter(|_| is_as_sent);
+                Reader {
+                    length,
+                    reader: Watched { untouched: Some(body), reader: None, limit: None },
+                }
+            })),
+            Err(error) => Err(Fault::new(classify(&error, sent), error)),
+        }
     }
 }
 
-impl Transport for OverUreq<'_> {
-    /// The original has no body: this transport keeps that.
-    type Request = Request<Opened>;
-    type Response = Arrived;
-    type Body = Opened;
+impl Transport for OverUreq {
+    type Body = Arrived;
 
-    fn is_replayable(&self) -> bool {
-        self.body.is_replayable()
-    }
-
-    async fn open(&self, _: &Self::Request) -> Result<Opened, BoxError> {
-        Ok(self.body.open(&self.upload)?)
-    }
-
-    fn copy(&self, original: &Self::Request, body: Opened) -> Self::Request {
-        let mut copy = Request::new(body);
-        *copy.method_mut() = original.method().clone();
-        *copy.uri_mut() = original.uri().clone();
-        *copy.version_mut() = original.version();
-        *copy.headers_mut() = original.headers().clone();
-        *copy.extensions_mut() = original.extensions().clone();
-        copy
-    }
-
-    fn bytes(&self, _: &Self::Request) -> Option<Bytes> {
-        self.body.bytes()
-    }
-
-    async fn send(&self, request: Self::Request, limit: &Limit) -> Result<Arrived, Fault> {
-        let (mut head, body) = request.into_parts();
-        let is_long = match &body {
-            Opened::Bytes(bytes) => bytes.len() >= Upload::LONG,
-            Opened::Stream(_) => true,
-            Opened::None => false,
-        };
-        let (result, seen) = Watch::new(limit, is_long).over(|| match body {
+    async fn send(&self, mut head: Parts, limit: &Limit) -> Result<Response<Arrived>, Fault> {
+        match self.body.open(&self.upload).map_err(Fault::rejected)? {
             // With an empty body ureq would put `Content-Length: 0` on a GET.
             Opened::Bytes(bytes) if !bytes.is_empty() || !head.method.is_safe() => {
-                self.run(head, &bytes[..])
+                self.run(head, &bytes[..], limit)
             }
             Opened::Stream(stream) => {
                 if let Some(length) = stream.length {
@@ -83,103 +75,65 @@ impl Transport for OverUreq<'_> {
                     head.headers.insert(CONTENT_LENGTH, length.into());
                 }
                 let mut reader = Checked { stream, upload: &self.upload, total: 0 };
-                self.run(head, SendBody::from_reader(&mut reader))
+                self.run(head, SendBody::from_reader(&mut reader), limit)
             }
-            _ => self.run(head, ()),
-        });
-        self.progress.set(seen.progress);
-        let error = match result {
-            Ok(response) => return Ok(Arrived::new(response)),
-            Err(error) => error,
-        };
-        let effect = if seen.sent { Effect::Unknown } else { Effect::NotApplied };
-        Err(match seen.cut {
-            Some(cut) => Fault::new(Outcome::transient(effect), cut),
-            None => Fault::new(classify(&error, effect), error),
-        })
+            _ => self.run(head, (), limit),
+        }
     }
 
-    fn progress(&self) -> Option<Instant> {
-        self.progress.get()
+    fn bytes(&self) -> Option<Bytes> {
+        self.body.bytes()
+    }
+
+    fn bound(body: &mut Arrived, limit: &Limit) {
+        body.reader.limit = Some(limit.clone());
     }
 }
 
-fn classify(error: &ureq::Error, effect: Effect) -> Outcome {
+fn classify(error: &ureq::Error, sent: bool) -> Outcome {
     use ureq::Error::*;
-    match (error, effect) {
-        (Io(io), Effect::NotApplied) => failed_to_connect(io),
-        (Timeout(_) | HostNotFound | ConnectionFailed | ConnectProxyFailed(_), _) => {
+    let effect = if sent { Effect::Unknown } else { Effect::NotApplied };
+    match error {
+        Io(io) => tls_outcome(io, !sent).unwrap_or(Outcome::transient(effect)),
+        #[cfg(feature = "native-tls")]
+        NativeTls(tls) => tls_outcome(tls, !sent).unwrap_or(Outcome::transient(effect)),
+        Timeout(_) | HostNotFound | ConnectionFailed | ConnectProxyFailed(_) => {
             Outcome::transient(effect)
         }
+        LargeResponseHeader(..) => Outcome::permanent(effect),
+        _ if sent => Outcome::transient(effect),
         // Whatever else fails before the first byte is a fault of the request or the config.
-        (LargeResponseHeader(..), _) | (_, Effect::NotApplied) => Outcome::permanent(effect),
-        _ => Outcome::transient(effect),
+        _ => Outcome::permanent(effect),
     }
 }
 
-/// A response while its attempt has it.
-pub(crate) struct Arrived {
-    head: Parts,
-    length: Option<u64>,
+pub(crate) type Arrived = Reader<Watched>;
+
+/// A response's body, whose reads keep to a limit.
+pub(crate) struct Watched {
     /// Exactly one of these two is set: reading turns the body into its reader.
-    body: Option<ureq::Body>,
+    pub(crate) untouched: Option<ureq::Body>,
     reader: Option<BodyReader<'static>>,
+    pub(crate) limit: Option<Limit>,
 }
 
-impl Arrived {
-    fn new(response: Response<ureq::Body>) -> Self {
-        let (head, body) = response.into_parts();
-        Self { head, length: body.content_length(), body: Some(body), reader: None }
-    }
-
-    /// The response with its own body, or with `rejoin`'s if that has been read from.
-    pub(crate) fn into_response(
-        self,
-        rejoin: impl FnOnce(BodyReader<'static>) -> ureq::Body,
-    ) -> Response<ureq::Body> {
-        let body = self.body.or(self.reader.map(rejoin));
-        Response::from_parts(self.head, body.unwrap_or_else(|| ureq::Body::builder().data([])))
+impl Watched {
+    /// The start of a body that stands in for this one.
+    pub(crate) fn describe(&self) -> BodyBuilder {
+        let mime_type = self.untouched.as_ref().and_then(ureq::Body::mime_type);
+        mime_type.into_iter().fold(ureq::Body::builder(), BodyBuilder::mime_type)
     }
 }
 
-impl Incoming for Arrived {
-    fn status(&self) -> StatusCode {
-        self.head.status
-    }
-
-    fn headers(&self) -> &HeaderMap {
-        &self.head.headers
-    }
-
-    fn extensions_mut(&mut self) -> &mut Extensions {
-        &mut self.head.extensions
-    }
-
-    fn length(&self) -> Option<u64> {
-        // ureq returns a connection to its pool only from a read, so even nothing must be read.
-        self.length.filter(|&length| length > 0)
-    }
-
-    async fn read(
-        &mut self,
-        into: &mut Vec<u8>,
-        most: usize,
-        limit: &Limit,
-    ) -> Result<(), BoxError> {
-        if let Some(body) = self.body.take() {
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(body) = self.untouched.take() {
             self.reader = Some(body.into_reader());
         }
-        let Some(reader) = &mut self.reader else { return Ok(()) };
-        let room = (most.saturating_sub(into.len()) as u64).saturating_add(1);
-        let (result, seen) = Watch::new(limit, false).over(|| reader.take(room).read_to_end(into));
-        // A cancelled socket reads as the end, which a body with no length would pass for whole.
-        match seen.cut {
-            Some(cut) => Err(cut.into()),
-            None => Ok(result.map(drop)?),
+        match (&mut self.reader, self.limit.take()) {
+            (Some(reader), Some(limit)) => Watch::new(limit, false).over(|| reader.read(buffer)).0,
+            (Some(reader), None) => reader.read(buffer),
+            (None, _) => Ok(0),
         }
-    }
-
-    fn into_head(self) -> Parts {
-        self.head
     }
 }

@@ -6,12 +6,13 @@
 use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use redrive_std::Cancel;
-use redrive_std::adapter::{Cut, Limit};
+use redrive_std::adapter::Limit;
 use ureq::unversioned::transport::{Buffers, NextTimeout, ShutdownHandle, Transport};
 use ureq::{Error, Timeout};
 
@@ -20,18 +21,11 @@ thread_local!(static CURRENT: RefCell<Option<Watch>> = const { RefCell::new(None
 /// The attempt that this thread is making.
 pub(crate) struct Watch {
     limit: Limit,
-    is_long_upload: bool,
+    /// Its request has the client's own config, apart from what has no bearing on a connection.
+    has_clients_config: bool,
     blocked_on: Option<Arc<Socket>>,
-    seen: Seen,
-}
-
-/// What happened under a watch.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Seen {
     /// A byte of the request may have left.
-    pub(crate) sent: bool,
-    pub(crate) cut: Option<Cut>,
-    pub(crate) progress: Option<Instant>,
+    sent: bool,
 }
 
 /// A way to shut a socket from another thread, which ends a read or write that is blocked on it.
@@ -54,13 +48,13 @@ impl Wake for Socket {
 }
 
 impl Watch {
-    pub(crate) fn new(limit: &Limit, is_long_upload: bool) -> Self {
+    pub(crate) fn new(limit: Limit, has_clients_config: bool) -> Self {
         let blocked_on = limit.cancel().map(|_| Arc::default());
-        Self { limit: limit.clone(), is_long_upload, blocked_on, seen: Seen::default() }
+        Self { limit, has_clients_config, blocked_on, sent: false }
     }
 
-    /// Runs `work`, with every socket that it uses under this watch.
-    pub(crate) fn over<T>(self, work: impl FnOnce() -> T) -> (T, Seen) {
+    /// Runs `work`, with every socket that it uses under this watch. Also says whether a byte left.
+    pub(crate) fn over<T>(self, work: impl FnOnce() -> T) -> (T, bool) {
         let cancel = self.limit.cancel().cloned();
         let mut cancelled = pin!(cancel.as_ref().map(Cancel::cancelled));
         if let (Some(cancelled), Some(socket)) = (cancelled.as_mut().as_pin_mut(), &self.blocked_on)
@@ -70,14 +64,7 @@ impl Watch {
         }
         let _outer = Restore(CURRENT.replace(Some(self)));
         let output = work();
-        (output, with(|watch| watch.seen).unwrap_or_default())
-    }
-
-    fn check<T>(&mut self, result: Result<T, Cut>) -> Result<T, Error> {
-        result.map_err(|cut| {
-            self.seen.cut = Some(cut);
-            Error::Timeout(Timeout::Global)
-        })
+        (output, with(|watch| watch.sent).unwrap_or_default())
     }
 }
 
@@ -94,36 +81,36 @@ fn with<T>(look: impl FnOnce(&mut Watch) -> T) -> Option<T> {
     CURRENT.with_borrow_mut(|watch| watch.as_mut().map(look))
 }
 
-/// What may cancel the current attempt.
-pub(crate) fn cancel() -> Option<Cancel> {
-    with(|watch| watch.limit.cancel().cloned()).flatten()
+/// The current attempt's limit, and whether its request has the client's config.
+pub(crate) fn attempt() -> Option<(Limit, bool)> {
+    with(|watch| (watch.limit.clone(), watch.has_clients_config))
 }
 
-/// Runs a blocking step with its timeout cut to the attempt's, and notes if that is what ended it.
+/// Runs a blocking step with its timeout cut to the attempt's.
 pub(crate) fn within<T>(
     mut timeout: NextTimeout,
     step: impl FnOnce(NextTimeout) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let left = || with(|watch| watch.check(watch.limit.left(Instant::now()))).transpose();
-    if let Some(left) = left()?
-        && left < *timeout.after
-    {
+    const OVER: Error = Error::Timeout(Timeout::Global);
+    let left = with(|watch| watch.limit.left(Instant::now()).ok_or(OVER)).transpose()?;
+    if let Some(left) = left.filter(|&left| left < *timeout.after) {
         // Rounded up, it is the same from one quick step to the next, which saves a system call.
         let left = Duration::from_millis(left.as_nanos().div_ceil(10_000_000) as u64 * 10);
         (timeout.after, timeout.reason) = (left.into(), Timeout::Global);
     }
     let result = step(timeout);
-    if result.is_err() || cancel().is_some_and(|cancel| cancel.is_cancelled()) {
-        left()?;
+    // A cancelled socket reads as the end, which a body with no length would pass for whole.
+    match with(|watch| watch.limit.cancel().is_some_and(Cancel::is_cancelled)) {
+        Some(true) => Err(OVER),
+        _ => result,
     }
-    result
 }
 
 /// Runs `connect`. What a proxy is sent to open a tunnel is no part of the request.
 pub(crate) fn connecting<T>(connect: impl FnOnce() -> T) -> T {
-    let before = with(|watch| watch.seen.sent).unwrap_or_default();
+    let before = with(|watch| watch.sent).unwrap_or_default();
     let output = connect();
-    with(|watch| watch.seen.sent = before);
+    with(|watch| watch.sent = before);
     output
 }
 
@@ -133,6 +120,8 @@ pub(crate) struct Watched {
     pub(crate) socket: Option<Weak<dyn ShutdownHandle>>,
     /// The server closed the connection during an upload.
     pub(crate) hung_up: bool,
+    /// For a connection to a proxy: set if that refuses its credentials.
+    pub(crate) tunnel: Option<Arc<AtomicBool>>,
 }
 
 impl Watched {
@@ -163,7 +152,7 @@ impl Transport for Watched {
             return within(timeout, |_| Ok(()));
         }
         let result = self.block(timeout, |inner, timeout| {
-            with(|watch| watch.seen.sent = true);
+            with(|watch| watch.sent = true);
             inner.transmit_output(amount, timeout)
         });
         // A server that refuses an upload may answer and hang up. ureq reads only once it has
@@ -173,17 +162,17 @@ impl Transport for Watched {
         if self.hung_up {
             return Ok(());
         }
-        result?;
-        with(|watch| {
-            if watch.is_long_upload {
-                watch.limit.progressed(*watch.seen.progress.insert(Instant::now()));
-            }
-        });
-        Ok(())
+        result
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        self.block(timeout, Transport::await_input)
+        let result = self.block(timeout, Transport::await_input);
+        // ureq gives a proxy's status only as words in its error.
+        if let (Some(refused), Some(line)) = (&self.tunnel, self.inner.buffers().input().get(..12))
+        {
+            refused.fetch_or(line.starts_with(b"HTTP/1.") && line.ends_with(b" 407"), Relaxed);
+        }
+        result
     }
 
     fn is_open(&mut self) -> bool {

@@ -209,6 +209,16 @@ impl Call {
         self.has_advanced = self.phase == Phase::InFlight;
     }
 
+    /// Takes back a success whose streamed body has broken at `now`. Its attempt is in flight
+    /// again, to be reported anew.
+    pub fn reopen(&mut self, now: Tick) {
+        if self.phase == Phase::Done {
+            self.catch_up(now);
+            // How long the caller took to read says nothing of the server.
+            (self.phase, self.sent_at) = (Phase::InFlight, self.clock);
+        }
+    }
+
     /// Says that the machine was suspended for this long, which its ticks did not count. The
     /// server's memory of the key has aged all the same.
     pub fn suspended(&mut self, span: Millis) {

@@ -91,6 +91,9 @@ impl Outcome {
     /// was sent, and the server is not to blame.
     pub const UNPREPARED: Self = Self::new(Verdict::Retry, Effect::NotApplied, Load::Unseen);
 
+    /// A download broke off after it had advanced. The server is answering, so it is not to blame.
+    pub const INTERRUPTED: Self = Self::new(Verdict::Retry, Effect::Applied, Load::Answered);
+
     pub(crate) const fn new(verdict: Verdict, effect: Effect, load: Load) -> Self {
         Self { verdict, effect, hint: Hint::None, load, quota: None }
     }
@@ -118,6 +121,12 @@ impl Outcome {
     pub const fn with_hint(mut self, wait: Duration) -> Self {
         self.hint = Hint::After(Millis::ceil(wait));
         self
+    }
+
+    /// This outcome for an attempt that has only an error to show, and so cannot be a success.
+    #[must_use]
+    pub fn of_an_error(self) -> Self {
+        if self.is_success() { self.advised(Advice::Stop) } else { self }
     }
 
     /// Raises the effect, where the transport cannot prove a lower one.

@@ -10,6 +10,11 @@ use redrive_tests::{FaultServer, Payload, Step};
 
 use crate::{QUICK, TIMEOUT, each, ms, post};
 
+/// Ten pieces, each large enough to count as progress.
+fn long() -> &'static str {
+    "x".repeat(10 * Payload::PIECE).leak()
+}
+
 fn bodies(server: &FaultServer) -> Vec<String> {
     server.seen().into_iter().map(|seen| String::from_utf8_lossy(&seen.body).into()).collect()
 }
@@ -91,12 +96,9 @@ async fn a_body_that_comes_back_short_empty_or_not_at_all_never_goes_out() {
 async fn a_slow_upload_that_makes_progress_outlasts_the_timeout() {
     each(async |adapter| {
         let server = FaultServer::start([Step::status(200)]);
-        let request = post(&server).body(Payload::Stream("0123456789", ms(200)))?;
+        let request = post(&server).body(Payload::Stream(long(), ms(200)))?;
         let call = adapter.with(QUICK.attempt_timeout(TIMEOUT)).call(request).await;
-        assert_eq!(
-            (call.summary(), bodies(&server)),
-            ((1, Applied, None), vec!["0123456789".into()])
-        );
+        assert_eq!((call.summary(), bodies(&server)), ((1, Applied, None), vec![long().into()]));
         Ok(())
     })
     .await;
@@ -106,7 +108,7 @@ async fn a_slow_upload_that_makes_progress_outlasts_the_timeout() {
 async fn a_deadline_that_the_caller_set_cuts_even_an_upload_that_makes_progress() {
     each(async |adapter| {
         let server = FaultServer::start([Step::status(200)]);
-        let request = post(&server).body(Payload::Stream("0123456789", ms(200)))?;
+        let request = post(&server).body(Payload::Stream(long(), ms(200)))?;
         let call = adapter.with(QUICK.deadline(TIMEOUT)).call(request).await;
         assert!(call.says("timed out"), "{call:?}");
         assert_eq!(server.requests(), 0);

@@ -120,5 +120,12 @@ async fn ureq_proves_that_a_handshake_that_was_cut_sent_nothing() -> anyhow::Res
     });
     assert_eq!((call.report.effect(), call.report.reason()), (NotApplied, CANCELLED));
     assert!(call.report.elapsed() < ms(30_000));
+
+    // Its thread stops trying: once there is room in the queue, nothing more arrives.
+    tokio::time::sleep(ms(1500)).await;
+    full.set_nonblocking(true)?;
+    while full.accept().is_ok() {}
+    tokio::time::sleep(ms(2500)).await;
+    assert!(full.accept().is_err());
     Ok(())
 }

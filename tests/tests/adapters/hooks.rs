@@ -1,12 +1,10 @@
-//! Signing, guards, observers, the user's own rules, and tokens.
-
-use std::sync::{Arc, Mutex};
+//! Signing, guards, observers and the user's own rules.
 
 use http::Request;
 use redrive::Effect::{Applied, NotApplied, Unknown};
 use redrive::{Advice, Reason, Safety};
-use redrive_std::{Freshness, Retry, Token};
-use redrive_tests::{Adapter, Caller, FaultServer, Setup, Step, closed_url};
+use redrive_std::Retry;
+use redrive_tests::{FaultServer, Step};
 
 use crate::{QUICK, each, get, ms, post};
 
@@ -107,7 +105,7 @@ async fn a_rule_overrides_a_response_and_supplies_its_hint() {
 #[tokio::test]
 async fn no_rule_makes_an_unsafe_write_repeat() {
     each(async |adapter| {
-        let client = adapter.with(ruled().error_rule(|_| Some(Advice::Retry)));
+        let client = adapter.with(ruled());
         for (step, effect) in [(Step::status(200).body("busy"), Applied), (Step::lose(), Unknown)] {
             let server = FaultServer::start([step]);
             let call = client.call(post(&server).body("")?).await;
@@ -116,73 +114,6 @@ async fn no_rule_makes_an_unsafe_write_repeat() {
                 ((1, effect, Some(Reason::UnsafeToRepeat)), 1)
             );
         }
-        Ok(())
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_rule_overrides_an_error() {
-    each(async |adapter| {
-        let client = adapter.with(Retry::new(QUICK).error_rule(|_| Some(Advice::Stop)));
-        let call = client.call(Request::get(closed_url()).body("")?).await;
-        assert_eq!(call.summary(), (1, NotApplied, Some(Reason::NotRetryable)));
-        Ok(())
-    })
-    .await;
-}
-
-/// A client whose first token is `old` for the account `ann`, and whose next is `new`.
-fn with_tokens(adapter: Adapter, next_account: &'static str) -> Caller {
-    let held = Mutex::new(Token::bearer("ann", "old").unwrap());
-    let tokens = move |freshness| {
-        let mut held = held.lock().unwrap();
-        if freshness == Freshness::Refreshed {
-            *held = Token::bearer(next_account, "new")?;
-        }
-        Ok(held.clone())
-    };
-    adapter.set_up(Setup {
-        retry: QUICK.into(),
-        tokens: Some(Arc::new(tokens)),
-        ..Setup::default()
-    })
-}
-
-#[tokio::test]
-async fn an_expired_token_is_refreshed_once_under_the_same_key() {
-    each(async |adapter| {
-        let server = FaultServer::start([
-            Step::lose(),
-            Step::status(401),
-            Step::status(503),
-            Step::status(401),
-        ]);
-        let call = with_tokens(adapter, "ann")
-            .call(post(&server).extension(Safety::Keyed).body("")?)
-            .await;
-        assert_eq!(
-            (call.summary(), call.status),
-            ((4, Unknown, Some(Reason::NotRetryable)), Some(401))
-        );
-        let seen = server.seen();
-        let tokens: Vec<_> = seen.iter().filter_map(|seen| seen.header("authorization")).collect();
-        assert_eq!(tokens, ["Bearer old", "Bearer old", "Bearer new", "Bearer new"]);
-        assert!(seen.iter().all(|one| one.key() == seen[0].key()));
-        Ok(())
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_token_for_another_account_is_never_sent() {
-    each(async |adapter| {
-        let server = FaultServer::start([Step::lose(), Step::status(401), Step::status(200)]);
-        let call = with_tokens(adapter, "bob")
-            .call(post(&server).extension(Safety::Keyed).body("")?)
-            .await;
-        assert_eq!((call.summary(), server.requests()), ((2, Unknown, Some(Reason::Rejected)), 2));
-        assert!(call.says("another account"));
         Ok(())
     })
     .await;
@@ -214,7 +145,7 @@ fn a_url_in_a_function_s_own_error_is_shown_without_its_secrets() {
     let fail =
         |_| Err::<(), _>("no answer from https://ann:hunter2@example.com/a@b?k=hunter2 in time");
     let error = retry.run(Safety::Read, fail).unwrap_err();
-    for text in [lines.recv().unwrap(), format!("{error:?}")] {
+    for text in [lines.recv().unwrap(), format!("{error:?}"), error.to_string()] {
         assert!(
             text.contains("https://example.com/a@b?… in time") && !text.contains("hunter2"),
             "{text}"

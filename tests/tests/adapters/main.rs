@@ -2,6 +2,7 @@
 
 mod bodies;
 mod cancel;
+mod downloads;
 mod hooks;
 mod nesting;
 mod redirects;
@@ -9,14 +10,16 @@ mod responses;
 mod resume;
 mod safety;
 mod sharing;
+mod timeouts;
 mod tls;
+mod tokens;
 
 use std::time::Duration;
 
 use http::Request;
 use http::request::Builder;
 use redrive::Policy;
-use redrive_tests::{Adapter, FaultServer};
+use redrive_tests::{Adapter, FaultServer, Step};
 
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -26,6 +29,11 @@ const fn ms(millis: u64) -> Duration {
 const QUICK: Policy = Policy::DEFAULT.base_delay(ms(2)).max_delay(ms(10));
 /// Long enough that a busy machine still answers in time.
 const TIMEOUT: Duration = ms(1000);
+
+/// A 429 that proves that the request was not applied.
+fn throttled() -> Step {
+    Step::status(429).header("retry-after", "0")
+}
 
 fn get(server: &FaultServer) -> Builder {
     Request::get(server.url("/call"))
@@ -39,7 +47,23 @@ async fn each<F>(test: impl Fn(Adapter) -> F)
 where
     F: Future<Output = anyhow::Result<()>> + Send + 'static,
 {
-    let runs = Adapter::ALL.map(|adapter| (adapter, tokio::spawn(test(adapter))));
+    each_of(Adapter::ALL, test).await;
+}
+
+/// For what only an adapter that sees every hop can do.
+async fn each_direct<F>(test: impl Fn(Adapter) -> F)
+where
+    F: Future<Output = anyhow::Result<()>> + Send + 'static,
+{
+    each_of(Adapter::ALL.into_iter().filter(|adapter| adapter.is_direct()), test).await;
+}
+
+async fn each_of<F>(adapters: impl IntoIterator<Item = Adapter>, test: impl Fn(Adapter) -> F)
+where
+    F: Future<Output = anyhow::Result<()>> + Send + 'static,
+{
+    let runs =
+        Vec::from_iter(adapters.into_iter().map(|adapter| (adapter, tokio::spawn(test(adapter)))));
     for (adapter, run) in runs {
         let result = run.await.unwrap_or_else(|_| panic!("failed through {adapter:?}"));
         result.unwrap_or_else(|error| panic!("failed through {adapter:?}: {error:#}"));

@@ -11,7 +11,9 @@ use tower::{ServiceBuilder, ServiceExt};
 
 use crate::{QUICK, TIMEOUT, get, post};
 
-const THREE: Policy = QUICK.retries(2).attempt_timeout(TIMEOUT);
+const THREE: Policy = QUICK.retries(2).attempt_timeout(TIMEOUT).budget(false).shared_pause(false);
+/// With the default's timeout, which leaves an inner call to keep its own time.
+const AROUND: Policy = QUICK.retries(2);
 
 fn layer(policy: Policy) -> RetryLayer {
     RetryLayer::new(Driver::new(policy).direct())
@@ -35,7 +37,7 @@ async fn tower_layers_do_not_multiply_on_statuses_errors_or_timeouts() {
         [vec![Step::status(503)], vec![Step::lose()], vec![Step::hang(), Step::status(503)]]
     {
         let server = FaultServer::start(steps);
-        let report = two_layers(THREE, THREE, get(&server)).await;
+        let report = two_layers(AROUND, THREE, get(&server)).await;
         assert_eq!((server.requests(), report.attempts()), (3, 3));
         assert_eq!(report.reason(), Some(Reason::AttemptsExhausted));
     }
@@ -65,7 +67,7 @@ async fn the_outer_layer_retries_if_the_inner_one_has_no_retries() {
 
 #[tokio::test]
 async fn the_outer_layer_never_repeats_a_write_whose_key_the_inner_one_made() {
-    let server = FaultServer::start([Step::lose(), Step::status(429)]);
+    let server = FaultServer::start([Step::lose(), crate::throttled()]);
     let report = two_layers(THREE, THREE.unlisted(redrive::Unlisted::Keyed), post(&server)).await;
     assert_eq!((server.requests(), report.effect()), (3, Unknown));
     assert!(server.seen().iter().all(|seen| seen.key() == server.seen()[0].key()));
@@ -77,13 +79,13 @@ async fn reqwest_middleware_and_a_function_around_it_do_not_multiply() -> anyhow
     redrive_tests::crypto();
     let client = redrive_reqwest::Client::new(reqwest::Client::builder().no_proxy(), THREE)?;
     let client = client.into_middleware().with(RetryMiddleware::new(THREE)).build();
-    for step in [Step::status(503), Step::lose()] {
+    for (step, requests) in [(Step::status(503), 5), (Step::lose(), 3)] {
         let server = FaultServer::start([step]);
-        // This error no longer shows that a retrying call made it.
+        // A status is turned into another error, so two more calls get one attempt each.
         let fetch =
             async || anyhow::Ok(client.get(server.url("/")).send().await?.error_for_status()?);
         Driver::new(THREE).run(Safety::Read, |_| fetch()).await.unwrap_err();
-        assert_eq!(server.requests(), 3);
+        assert_eq!(server.requests(), requests);
     }
     Ok(())
 }
@@ -93,10 +95,15 @@ fn a_blocking_function_around_ureq_does_not_multiply() {
     let server = FaultServer::start([Step::status(503)]);
     let client =
         redrive_ureq::Client::new(ureq::Agent::config_builder().proxy(None).build(), THREE);
-    let fetch =
-        |_| client.send(Request::get(server.url("/")).body(()).unwrap()).map_err(|e| e.to_string());
+    let fetch = |_| client.send(Request::get(server.url("/")).body(()).unwrap());
     let error = Retry::new(THREE).run(Safety::Read, fetch).unwrap_err();
     assert_eq!((server.requests(), error.reason()), (3, Reason::AttemptsExhausted));
+
+    // Once the failure is turned into another error, the retries add up instead.
+    Retry::new(THREE)
+        .run(Safety::Read, |attempt| fetch(attempt).map_err(|e| e.to_string()))
+        .unwrap_err();
+    assert_eq!(server.requests(), 3 + 5);
 }
 
 #[tokio::test]
@@ -106,7 +113,7 @@ async fn a_keyed_function_is_repeated_only_if_its_writes_carry_its_key() -> anyh
     for (inner, passes_key, requests) in
         [(Safety::Keyed, false, 1), (Safety::Once, false, 1), (Safety::Keyed, true, 2)]
     {
-        let answer = Step::status(200).body("made").chunked();
+        let answer = Step::status(200).body([b'x'; 100_000]);
         let server = &FaultServer::start([answer.clone().truncated(), answer]);
         let write = |attempt: redrive_std::Attempt| async move {
             let mut call = client.send(client.reqwest().post(server.url("/"))).with(inner);

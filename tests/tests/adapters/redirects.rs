@@ -1,11 +1,15 @@
-//! A read's redirects are followed, and a write's are not.
+//! Which redirects are followed, and what goes along.
 
+use http::Request;
 use redrive::Effect::{Applied, NotApplied, Unknown};
 use redrive::{Reason, Safety};
 use redrive_std::{Report, Retry};
-use redrive_tests::{FaultServer, Step, closed_url};
+use redrive_tests::{Adapter, FaultServer, Setup, Step, closed_url};
 
-use crate::{QUICK, each, get, post};
+use crate::{QUICK, each_direct, each_of, get, post};
+
+/// Those that can send a request past whatever would add a credential to it.
+const CROSSING: [Adapter; 3] = [Adapter::Ureq, Adapter::Reqwest, Adapter::Middleware];
 
 fn to(status: u16, location: impl Into<String>) -> Step {
     Step::status(status).header("location", location)
@@ -13,7 +17,7 @@ fn to(status: u16, location: impl Into<String>) -> Step {
 
 #[tokio::test]
 async fn a_read_follows_relative_redirects_within_one_attempt() {
-    each(async |adapter| {
+    each_direct(async |adapter| {
         let server =
             FaultServer::start([to(302, "/a/b?x=1#part"), to(308, "../c d"), Step::status(200)]);
         let call = adapter.with(QUICK).call(get(&server).header("x-api-key", "k").body("")?).await;
@@ -28,7 +32,7 @@ async fn a_read_follows_relative_redirects_within_one_attempt() {
 
 #[tokio::test]
 async fn another_origin_gets_no_credential_key_or_signature() {
-    each(async |adapter| {
+    each_of(CROSSING, async |adapter| {
         let other = FaultServer::start([Step::status(200)]);
         let server = FaultServer::start([to(307, other.url("/file"))]);
         let retry = Retry::new(QUICK).before_attempt(|draft| {
@@ -53,7 +57,7 @@ async fn another_origin_gets_no_credential_key_or_signature() {
 
 #[tokio::test]
 async fn a_loop_of_redirects_ends() {
-    each(async |adapter| {
+    each_direct(async |adapter| {
         let server = FaultServer::start([to(302, "/call")]);
         let call = adapter.with(QUICK).call(get(&server).body("")?).await;
         assert_eq!(
@@ -66,17 +70,97 @@ async fn a_loop_of_redirects_ends() {
 }
 
 #[tokio::test]
-async fn a_write_is_given_its_redirect() {
-    each(async |adapter| {
-        for (status, effect) in [(303, Unknown), (307, NotApplied)] {
-            let server = FaultServer::start([to(status, "/next"), Step::status(429)]);
+async fn a_credential_that_is_added_further_down_does_not_reach_another_origin() {
+    each_direct(async |adapter| {
+        for name in ["authorization", "x-api-key"] {
+            let other = FaultServer::start([to(302, "/again"), Step::status(200)]);
+            let server = FaultServer::start([to(302, other.url("/file"))]);
+            let client = adapter.set_up(Setup { adds: Some((name, "secret")), ..Setup::default() });
+            let call = client.call(Request::get(server.url("/?token=secret")).body("")?).await;
+            assert_eq!(call.status, Some(if CROSSING.contains(&adapter) { 200 } else { 302 }));
+            assert!(
+                other
+                    .seen()
+                    .iter()
+                    .all(|seen| seen.header(name).is_none() && seen.header("referer").is_none())
+            );
+            assert_eq!(
+                server.seen()[0].header(name),
+                (adapter != Adapter::Reqwest).then_some("secret")
+            );
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_guard_can_refuse_a_hop_to_another_origin() {
+    each_of(CROSSING, async |adapter| {
+        let other = FaultServer::start([Step::status(200)]);
+        let server = FaultServer::start([to(302, other.url("/private"))]);
+        let retry = Retry::new(QUICK).before_attempt(|draft| match draft.uri.path() {
+            "/private" => Err("not there".into()),
+            _ => Ok(()),
+        });
+        let call = adapter.with(retry).call(get(&server).body("")?).await;
+        assert_eq!(
+            (call.report.reason(), server.requests(), other.requests()),
+            (Some(Reason::NotRetryable), 1, 0)
+        );
+        assert!(call.says("not there"), "{call:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_write_follows_307_and_308_within_its_origin() {
+    each_direct(async |adapter| {
+        let server = FaultServer::start([to(307, "/a"), to(308, "/b"), Step::status(201)]);
+        let call =
+            adapter.with(QUICK).call(post(&server).extension(Safety::Keyed).body("item")?).await;
+        assert_eq!(call.summary(), (1, Applied, None));
+        let (first, last) = (&server.seen()[0], &server.seen()[2]);
+        assert_eq!(
+            (&*last.method, &*last.path, &last.body, last.key()),
+            ("POST", "/b", &first.body, first.key())
+        );
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_write_is_given_any_other_redirect() {
+    each_direct(async |adapter| {
+        let stream = redrive_tests::Payload::Stream("a", crate::ms(0));
+        for (status, location, body, effect) in [
+            (303, "/next".into(), "a".into(), Unknown),
+            (307, closed_url(), "a".into(), NotApplied),
+            (307, "/next".into(), stream, NotApplied),
+        ] {
+            let server = FaultServer::start([to(status, location), Step::status(201)]);
             let call =
-                adapter.with(QUICK).call(post(&server).extension(Safety::Keyed).body("a")?).await;
+                adapter.with(QUICK).call(post(&server).extension(Safety::Keyed).body(body)?).await;
             assert_eq!(
                 (call.summary(), call.status),
                 ((1, effect, Some(Reason::NotRetryable)), Some(status))
             );
             assert_eq!(server.requests(), 1);
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_location_that_cannot_be_parsed_is_no_proof_that_a_write_was_not_sent() {
+    each_of(Adapter::ALL, async |adapter| {
+        for location in ["http://a:99999/", "http://[", "gopher://a/"] {
+            let server = FaultServer::start([to(303, location)]);
+            let call = adapter.with(QUICK).call(post(&server).body("a")?).await;
+            assert_eq!((call.report.effect(), server.requests()), (Unknown, 1), "{call:?}");
         }
         Ok(())
     })
@@ -90,7 +174,7 @@ async fn behind_a_client_that_follows_redirects_no_failed_write_is_trusted() -> 
     let middleware = redrive_reqwest::RetryMiddleware::new(QUICK);
     let client = reqwest_middleware::ClientBuilder::new(theirs.clone()).with(middleware).build();
 
-    let server = FaultServer::start([to(303, "/call"), Step::status(429)]);
+    let server = FaultServer::start([to(303, "/call"), crate::throttled()]);
     let response = client.post(server.url("/call")).send().await?;
     let report = response.extensions().get::<Report>().unwrap();
     assert_eq!((report.effect(), report.reason()), (Unknown, Some(Reason::UnsafeToRepeat)));
@@ -115,30 +199,41 @@ async fn a_reqwest_response_keeps_its_url_once_it_is_buffered() -> anyhow::Resul
 }
 
 #[tokio::test]
-async fn what_was_settled_on_a_reqwest_builder_still_holds() -> anyhow::Result<()> {
-    use reqwest::redirect::Policy;
-
+async fn reqwest_s_default_credentials_do_not_reach_another_origin() -> anyhow::Result<()> {
     redrive_tests::crypto();
-    let fetch = async |builder: reqwest::ClientBuilder, server: &FaultServer| {
-        let client = redrive_reqwest::Client::new(builder.no_proxy(), QUICK)?;
-        anyhow::Ok(client.send(client.reqwest().get(server.url("/"))).await?.status())
-    };
-    let other = FaultServer::start([Step::status(200)]);
-    let server = FaultServer::start([to(302, other.url("/"))]);
     let secrets = [http::header::AUTHORIZATION, http::header::COOKIE];
     let defaults = secrets.clone().map(|name| (name, http::HeaderValue::from_static("secret")));
-    fetch(reqwest::Client::builder().default_headers(defaults.into_iter().collect()), &server)
-        .await?;
-    for name in secrets {
-        assert_eq!(server.seen()[0].headers[&name], "secret");
-        assert_eq!(other.seen()[0].headers[&name], "");
+    let builder =
+        reqwest::Client::builder().no_proxy().default_headers(defaults.into_iter().collect());
+    let client = redrive_reqwest::Client::new(builder, QUICK)?;
+    // Beside a credential that reqwest would not drop, they can only be emptied.
+    for (header, there) in [("x-api-version", None), ("x-api-key", Some(""))] {
+        let other = FaultServer::start([to(302, "/again"), Step::status(200)]);
+        let server = FaultServer::start([to(302, other.url("/"))]);
+        let response =
+            client.send(client.reqwest().get(server.url("/")).header(header, "1")).await?;
+        assert_eq!(response.url().as_str(), other.url("/again"));
+        for name in &secrets {
+            assert_eq!(server.seen()[0].headers[name], "secret");
+            assert!(
+                other.seen().iter().all(|seen| seen.header(name.as_str()) == there
+                    && seen.header("x-api-key").is_none())
+            );
+        }
     }
-    for (policy, requests) in
-        [(Policy::none(), 1), (Policy::custom(|hop| hop.stop()), 1), (Policy::limited(2), 3)]
-    {
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reqwest_client_follows_as_many_redirects_as_its_driver_says() -> anyhow::Result<()> {
+    redrive_tests::crypto();
+    for most in [0, 2] {
+        let driver = redrive_reqwest::Driver::new(QUICK).direct_with_redirects(most);
+        let client = redrive_reqwest::Client::new(reqwest::Client::builder().no_proxy(), driver)?;
         let looping = FaultServer::start([to(302, "/")]);
-        assert_eq!(fetch(reqwest::Client::builder().redirect(policy), &looping).await?, 302);
-        assert_eq!(looping.requests(), requests);
+        let server = FaultServer::start([to(302, looping.url("/"))]);
+        let result = client.send(client.reqwest().get(server.url("/"))).await;
+        assert_eq!((result.is_ok(), looping.requests()), (most == 0, most as usize));
     }
     Ok(())
 }

@@ -4,9 +4,9 @@ use http::Request;
 use redrive::Effect::{Applied, NotApplied, Unknown};
 use redrive::Reason;
 use redrive_std::{Reading, Retry};
-use redrive_tests::{FaultServer, Step};
+use redrive_tests::{Adapter, FaultServer, Step};
 
-use crate::{QUICK, TIMEOUT, each, get, ms, post};
+use crate::{QUICK, TIMEOUT, each, each_direct, each_of, get, ms, post, throttled};
 
 #[tokio::test]
 async fn a_buffered_body_that_breaks_or_stalls_is_retried() {
@@ -130,9 +130,8 @@ async fn failed_responses_are_drained_so_that_their_connection_is_kept() {
 
 #[tokio::test]
 async fn an_error_body_that_never_ends_does_not_hide_its_status() {
-    each(async |adapter| {
-        let server =
-            FaultServer::start([Step::status(429).body("slow").stalled(), Step::status(201)]);
+    each_direct(async |adapter| {
+        let server = FaultServer::start([throttled().body("slow").stalled(), Step::status(201)]);
         let call = adapter.with(QUICK).call(post(&server).body("")?).await;
         assert_eq!(call.summary(), (2, Applied, None));
         Ok(())
@@ -176,6 +175,25 @@ async fn a_buffered_call_does_not_wait_for_the_end_of_a_final_error_body() {
         // The server would hold the connection for a minute.
         crate::until(|| server.connections().0 == 0).await;
         assert!(server.seen()[0].at.elapsed() < ms(60_000));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_short_body_with_no_length_is_read_ahead_unless_it_is_live() {
+    each_of(Adapter::ALL.into_iter().skip(2), async |adapter| {
+        for (kind, requests) in
+            [("application/json", 2), ("text/event-stream", 1), ("application/grpc", 1)]
+        {
+            let step = Step::status(200).header("content-type", kind).body("{}").chunked();
+            let server = FaultServer::start([step.clone().truncated(), step]);
+            let call = adapter
+                .with(QUICK)
+                .call(get(&server).extension(Reading::BufferedIfSmall).body("")?)
+                .await;
+            assert_eq!((server.requests(), call.is_ok()), (requests, requests == 2), "{call:?}");
+        }
         Ok(())
     })
     .await;

@@ -7,7 +7,7 @@ use redrive::{Key, Reason, Safety, Snapshot};
 use redrive_std::Save;
 use redrive_tests::{FaultServer, Step};
 
-use crate::{QUICK, each, post};
+use crate::{QUICK, each, each_direct, post, throttled};
 
 fn journal() -> (Save, Receiver<String>) {
     let (sender, saved) = channel();
@@ -39,9 +39,9 @@ async fn a_call_that_died_in_flight_goes_on_with_its_key_or_not_at_all() {
 
 #[tokio::test]
 async fn a_call_is_saved_before_each_send_and_each_wait() {
-    each(async |adapter| {
+    each_direct(async |adapter| {
         let (server, (save, saved)) =
-            (FaultServer::start([Step::status(429), Step::status(201)]), journal());
+            (FaultServer::start([throttled(), Step::status(201)]), journal());
         adapter.with(QUICK).call(post(&server).extension(save).body("")?).await;
         let effect = |json: String| serde_json::from_str::<Snapshot>(&json).unwrap().effect();
         assert_eq!(

@@ -1,12 +1,15 @@
 //! A write is applied once, and the caller learns what happened.
 
+use std::sync::Arc;
+use std::time::SystemTime;
+
 use http::Request;
 use redrive::Effect::{Applied, NotApplied, Unknown};
 use redrive::{Key, Policy, Reason, Safety};
-use redrive_std::Deadline;
-use redrive_tests::{FaultServer, Step, closed_url};
+use redrive_std::{Deadline, Retry};
+use redrive_tests::{Adapter, FaultServer, Step, closed_url};
 
-use crate::{QUICK, TIMEOUT, each, get, ms, post, until};
+use crate::{QUICK, TIMEOUT, each, each_direct, each_of, get, ms, post, throttled, until};
 
 #[tokio::test]
 async fn a_keyed_write_survives_every_fault_with_one_key_and_one_body() {
@@ -66,12 +69,12 @@ async fn a_write_with_no_key_is_not_sent_again_after_it_may_have_been_applied() 
 
 #[tokio::test]
 async fn a_write_with_no_key_is_retried_while_it_provably_was_not_applied() {
-    each(async |adapter| {
+    each_direct(async |adapter| {
         let client = adapter.with(QUICK.retries(2));
         let refused = client.call(Request::post(closed_url()).body("a")?).await;
         assert_eq!(refused.summary(), (3, NotApplied, Some(Reason::AttemptsExhausted)));
 
-        let server = FaultServer::start([Step::status(429), Step::status(201)]);
+        let server = FaultServer::start([throttled(), Step::status(201)]);
         assert_eq!(client.call(post(&server).body("a")?).await.summary(), (2, Applied, None));
         Ok(())
     })
@@ -80,11 +83,71 @@ async fn a_write_with_no_key_is_retried_while_it_provably_was_not_applied() {
 
 #[tokio::test]
 async fn a_url_that_cannot_work_gets_one_attempt() {
-    each(async |adapter| {
+    // hyper-rustls refuses a scheme only in words, so there it counts as an outage.
+    each_of([Adapter::Ureq, Adapter::Reqwest, Adapter::Middleware], async |adapter| {
         let url = closed_url().replace("http:", "gopher:") + "?token=hunter2";
         let call = adapter.with(QUICK).call(Request::post(url).body("a")?).await;
         assert_eq!(call.summary(), (1, NotApplied, Some(Reason::NotRetryable)), "{call:?}");
         assert!(!call.says("hunter2"), "{call:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_write_is_not_repeated_after_an_answer_that_may_follow_the_work() {
+    each(async |adapter| {
+        let unavailable = Step::status(200)
+            .header("content-type", "application/grpc")
+            .header("grpc-status", "14");
+        for (method, path, step) in [
+            ("POST", "/", Step::status(429)),
+            ("POST", "/", unavailable),
+            ("PUT", "/log?comp=appendblock", Step::status(500)),
+        ] {
+            let server = FaultServer::start([step, Step::status(201)]);
+            let call = adapter
+                .with(QUICK)
+                .call(Request::builder().method(method).uri(server.url(path)).body("a")?)
+                .await;
+            assert_eq!(
+                (call.summary(), server.requests()),
+                ((1, Unknown, Some(Reason::UnsafeToRepeat)), 1)
+            );
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn statuses_that_a_policy_declares_not_applied_are_retried_and_its_timeouts_are_not() {
+    each_direct(async |adapter| {
+        let server = FaultServer::start([
+            Step::status(429),
+            Step::status(503),
+            Step::status(529),
+            Step::hang(),
+        ]);
+        let policy = QUICK.attempt_timeout(TIMEOUT).not_applied(&[429, 503, 529]);
+        let call = adapter.with(policy).call(post(&server).body("a")?).await;
+        assert_eq!(call.summary(), (4, Unknown, Some(Reason::UnsafeToRepeat)));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_key_ages_while_the_machine_is_suspended() {
+    each(async |adapter| {
+        let server = Arc::new(FaultServer::start([Step::lose(), Step::status(201)]));
+        let (woken, began) = (Arc::clone(&server), SystemTime::now());
+        let day = move || Some(began + ms(86_400_000) * woken.requests() as u32);
+        let call = adapter
+            .with(Retry::new(QUICK).wall_clock(day))
+            .call(post(&server).extension(Safety::Keyed).body("")?)
+            .await;
+        assert_eq!(call.summary(), (1, Unknown, Some(Reason::KeyExpired)));
         Ok(())
     })
     .await;
@@ -135,7 +198,8 @@ async fn a_preset_adds_a_key_and_reads_its_conflict_code() {
         let server = FaultServer::start([Step::status(409).body(body).chunked()]);
         let request = Request::post(server.url("/v1/send?dry=1")).body("")?;
         let call = adapter.with(Policy::FRONTMAIL).call(request).await;
-        assert_eq!(call.summary(), (1, NotApplied, Some(Reason::KeyConflict)));
+        let effect = if adapter.is_direct() { NotApplied } else { Unknown };
+        assert_eq!(call.summary(), (1, effect, Some(Reason::KeyConflict)));
         assert_eq!((call.status, &call.body[..]), (Some(409), body.as_bytes()));
         assert!(server.seen()[0].key().is_some());
         Ok(())
@@ -189,12 +253,12 @@ async fn a_connection_that_closes_as_it_is_reused_never_doubles_a_write() {
 }
 
 #[tokio::test]
-async fn hyper_s_own_words_for_an_unusable_url_are_understood() {
+async fn a_url_that_hyper_s_connector_cannot_use_gets_one_attempt() {
     use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 
     let hyper = Client::builder(TokioExecutor::new()).build_http();
     let driver = redrive_tokio::Driver::new(QUICK).direct();
-    for url in [closed_url().replace("http:", "https:"), "/no/host".into()] {
+    for url in ["https:", "gopher:"].map(|scheme| closed_url().replace("http:", scheme)) {
         let request = Request::post(url).body(String::new()).unwrap();
         let error = driver.send(request, |request| hyper.request(request)).await.unwrap_err();
         assert_eq!((error.attempts(), error.effect()), (1, NotApplied));
@@ -203,8 +267,7 @@ async fn hyper_s_own_words_for_an_unusable_url_are_understood() {
 
 #[tokio::test]
 async fn options_and_a_key_whose_result_was_not_unwrapped_are_not_dropped() -> anyhow::Result<()> {
-    let (server, client) =
-        (FaultServer::start([Step::lose()]), redrive_tests::Adapter::Tower.with(QUICK));
+    let (server, client) = (FaultServer::start([Step::lose()]), Adapter::Tower.with(QUICK));
     let put = || Request::put(server.url("/")).extension(redrive_std::Options::new(Safety::Once));
     let call = client.call(put().extension(Key::new("invoice:42")).body("")?).await;
     assert_eq!(call.summary(), (1, Unknown, Some(Reason::UnsafeToRepeat)));

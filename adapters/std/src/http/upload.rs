@@ -14,6 +14,8 @@ struct State {
     advanced: Option<Instant>,
     /// The length that an attempt declared or ended at.
     length: Option<u64>,
+    /// What the latest attempt has read.
+    total: u64,
     /// The most that any attempt has read.
     furthest: u64,
 }
@@ -43,12 +45,22 @@ impl Upload {
     /// An attempt has read `total` bytes of its body by `now`.
     pub fn advanced(&self, total: u64, now: Instant) {
         let mut state = self.state();
-        state.advanced = Some(now);
+        let step = redrive::body::PROGRESS_BYTES as u64;
+        if total / step != std::mem::replace(&mut state.total, total) / step {
+            state.advanced = Some(now);
+        }
         state.furthest = state.furthest.max(total);
     }
 
+    /// An attempt sends a body of `length` bytes that cannot show its progress, from `now`. It is
+    /// taken to advance for as long as that would take on a slow link.
+    pub fn presume(&self, length: u64, now: Instant) {
+        const BYTES_PER_MS: u64 = 32;
+        self.state().advanced = Some(now + std::time::Duration::from_millis(length / BYTES_PER_MS));
+    }
+
     /// When it last advanced.
-    pub fn progress(&self) -> Option<Instant> {
+    pub(super) fn progress(&self) -> Option<Instant> {
         self.state().advanced
     }
 

@@ -1,0 +1,71 @@
+//! Keeping credentials from another origin.
+//!
+//! reqwest adds its default headers to every request that it is given, and does not show them. It
+//! drops `Authorization` and `Cookie` only on a hop that it follows itself, and drops nothing else.
+//! So it follows a read to another origin, unless the request has some other credential. Then
+//! redrive does, with a new request.
+
+use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+use http::{HeaderMap, HeaderValue};
+use redrive_std::adapter::Setup;
+use reqwest::{Request, Response, redirect};
+
+tokio::task_local! {
+    /// The number of the attempt whose request reqwest may follow.
+    static FOLLOWS: u32;
+}
+
+/// Lets reqwest follow a chain from where it leaves its first origin, and only when asked to.
+pub(crate) fn policy(setup: Setup) -> redirect::Policy {
+    redirect::Policy::custom(move |hop| {
+        let (chain, most) = (hop.previous(), setup.redirects.unwrap_or(0) as usize);
+        let stays = matches!(chain, [first] if most == 0 || first.origin() == hop.url().origin());
+        let (Ok(attempt), false) = (FOLLOWS.try_with(|attempt| *attempt), stays) else {
+            return hop.stop();
+        };
+        if chain.len() > most {
+            return hop.error("too many redirects");
+        }
+        let head = http::Request::get(hop.url().as_str()).body(()).map(|hop| hop.into_parts().0);
+        match head
+            .map_err(Into::into)
+            .and_then(|mut head| setup.show_hooks(attempt, &mut head, Some(&[])))
+        {
+            Ok(()) => hop.follow(),
+            Err(error) => hop.error(error),
+        }
+    })
+}
+
+/// On a redirect whose request had an `Authorization` of its own.
+#[derive(Clone)]
+pub(crate) struct Authorized;
+
+/// Hands a request that nothing else will change to reqwest. `read` is the number of its attempt,
+/// if it is one that may be followed.
+pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
+    request: Request,
+    read: Option<u32>,
+    execute: impl FnOnce(Request) -> F,
+) -> Result<Response, E> {
+    let Some(attempt) = read else { return execute(request).await };
+    let is_dropped = |name| [AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION].contains(name);
+    let has_secret = request.headers().iter().any(|(name, value)| {
+        !is_dropped(name)
+            && (value.is_sensitive() || redrive::redirect::may_be_credential(name.as_str()))
+    });
+    if !has_secret {
+        return FOLLOWS.scope(attempt, execute(request)).await;
+    }
+    let authorized = request.headers().contains_key(AUTHORIZATION);
+    let mut response = execute(request).await?;
+    if authorized && response.status().is_redirection() {
+        response.extensions_mut().insert(Authorized);
+    }
+    Ok(response)
+}
+
+/// The only way to keep a default header off a new request is to give it an empty one.
+pub(crate) fn blank_defaults(headers: &mut HeaderMap) {
+    headers.extend([AUTHORIZATION, COOKIE].map(|name| (name, HeaderValue::from_static(""))));
+}

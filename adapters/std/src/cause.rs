@@ -1,0 +1,70 @@
+//! What an attempt met, as a standard error.
+
+use std::any::Any;
+use std::error::Error;
+use std::{fmt, io, iter};
+
+use redrive::TimeLimit;
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+/// An error and all its causes, including those that `io::Error::source` skips.
+pub fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+/// What ended an attempt from this side.
+#[derive(Debug)]
+pub(crate) enum Cut {
+    TimedOut(TimeLimit),
+    Cancelled,
+    Blocked(BoxError),
+}
+
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TimedOut(limit) => write!(f, "the attempt timed out at {limit}"),
+            Self::Cancelled => f.write_str("the attempt was cancelled"),
+            Self::Blocked(error) => error.fmt(f),
+        }
+    }
+}
+
+impl Error for Cut {}
+
+/// The caller's own error. It need not be a standard one, as `anyhow::Error` and `String` are not.
+pub(crate) struct Own<E>(pub(crate) E);
+
+impl<E: fmt::Debug + fmt::Display + 'static> Own<E> {
+    /// The error itself where its type is known to be a standard one, and else its text.
+    pub(crate) fn as_error(&self) -> &(dyn Error + 'static) {
+        let any: &dyn Any = &self.0;
+        match (any.downcast_ref::<BoxError>(), any.downcast_ref::<io::Error>()) {
+            (Some(boxed), _) => &**boxed,
+            (_, Some(io)) => io,
+            _ => self,
+        }
+    }
+}
+
+impl<E: fmt::Debug> fmt::Debug for Own<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Own<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // In the alternate form `anyhow` gives its causes too.
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display> Error for Own<E> {}

@@ -1,0 +1,17 @@
+//! An HTTP call over any [`Transport`](transport::Transport).
+
+mod attempt;
+pub(crate) mod exchange;
+mod extensions;
+pub(crate) mod fault;
+mod hop;
+mod joint;
+pub(crate) mod limit;
+pub(crate) mod reader;
+pub(crate) mod received;
+mod redirect;
+pub(crate) mod streaming;
+pub(crate) mod tls;
+pub(crate) mod token;
+pub(crate) mod transport;
+pub(crate) mod upload;

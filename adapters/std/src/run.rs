@@ -1,0 +1,234 @@
+//! One call under way: all that happens between its attempts, for functions and HTTP alike.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use redrive::{Action, Call, Key, Millis, Outcome, Safety, Tick, UnixTime};
+
+use crate::cause::Cut;
+use crate::nest::{Inside, Nest};
+use crate::origins::Lease;
+use crate::retry::Config;
+use crate::timer::{self, Timer};
+use crate::{Cancel, Options, Report, Retrying, trace};
+
+/// What stays the same over a call.
+pub(crate) struct Terms<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) options: &'a Options,
+    /// `None` for a call that shares nothing.
+    pub(crate) origin: Option<Lease<'a>>,
+}
+
+/// What changes over a call. Its driver makes an attempt each time that [`Run::due`] says so.
+pub(crate) struct Run {
+    pub(crate) call: Call,
+    pub(crate) nest: Nest,
+    /// What ended the last attempt, if that was on this side.
+    pub(crate) cut: Option<Box<Cut>>,
+    pub(crate) clock: Clock,
+    /// When a keyed call began, less any time that the machine is known to have been suspended.
+    wall: Option<UnixTime>,
+    inside: Option<Inside>,
+}
+
+/// Turns instants into the ticks that a call's origin counts in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock {
+    pub(crate) began: Instant,
+    first: Tick,
+    /// The latest reading.
+    pub(crate) latest: Tick,
+}
+
+impl Clock {
+    #[inline]
+    pub(crate) fn tick(&self, at: Instant) -> Tick {
+        let since = at.saturating_duration_since(self.began);
+        let millis =
+            (since.as_secs() as u32).wrapping_mul(1000).wrapping_add(since.subsec_millis());
+        self.first.after(Millis(millis))
+    }
+}
+
+impl Terms<'_> {
+    #[inline]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.options.cancel_signal().is_some_and(Cancel::is_cancelled)
+    }
+}
+
+impl Run {
+    /// `prepare` tells the call what else the driver knows of it.
+    #[inline]
+    pub(crate) fn start(
+        Terms { config, options, origin }: &Terms<'_>,
+        now: Instant,
+        prepare: impl FnOnce(Call) -> Call,
+    ) -> Self {
+        let safety = options.safety.unwrap_or(Safety::Once);
+        let (inside, nest, single) = Inside::start(safety == Safety::Once || options.made_key);
+        let policy = options.policy_or(&config.policy);
+        let call = prepare(match options.snapshot() {
+            Some(snapshot) => snapshot.resume(policy, config.wall()),
+            None => Call::new(policy, safety, config.seeds.next(now)),
+        });
+        let first = if origin.is_some() { config.tick(now) } else { Tick(0) };
+        Self {
+            call: if single { call.retried_outside() } else { call },
+            nest,
+            cut: None,
+            clock: Clock { began: now, first, latest: first },
+            wall: (safety == Safety::Keyed).then(|| config.wall()).flatten(),
+            inside: Some(inside),
+        }
+    }
+
+    /// What to do at `now`. An attempt is saved before it is allowed.
+    #[inline]
+    pub(crate) fn poll(&mut self, terms: &Terms<'_>, now: Tick) -> Action {
+        self.clock.latest = now;
+        let action = match &terms.origin {
+            _ if terms.is_cancelled() => self.call.cancel(),
+            Some(origin) => origin.poll(&mut self.call, now),
+            None => self.call.poll(now),
+        };
+        match action {
+            Action::Send { .. } if terms.options.saver().is_some() => self.save(terms, action),
+            _ => action,
+        }
+    }
+
+    #[cold]
+    fn save(&mut self, terms: &Terms<'_>, action: Action) -> Action {
+        let Some(save) = terms.options.saver() else { return action };
+        let key = terms.options.key.as_deref().and_then(|key| Key::new(key).ok());
+        let snapshot = self.call.snapshot(key.as_ref(), self.clock.latest, terms.config.wall());
+        match (save.0(&snapshot), action) {
+            (Err(error), Action::Send { .. }) => {
+                self.cut = Some(Box::new(Cut::Blocked(error)));
+                self.report(terms, Outcome::REJECTED, self.clock.latest)
+            }
+            // Before a wait, the snapshot from before the send stands, and it assumes the worst.
+            _ => action,
+        }
+    }
+
+    /// Sleeps for as long as `action` and those after it say, and returns the first that is no
+    /// sleep. `now` becomes the time of that one.
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    pub(crate) fn due<'a, T: Timer>(
+        &'a mut self,
+        terms: &'a Terms<'_>,
+        mut wait: Millis,
+    ) -> impl Future<Output = (Action, Instant)> {
+        async move {
+            loop {
+                let until = T::now() + Duration::from(wait);
+                timer::wait::<T>(until, terms.options.cancel_signal()).await;
+                let now = T::now();
+                self.notice_suspend(terms.config, now);
+                match self.poll(terms, self.clock.tick(now)) {
+                    Action::Sleep(more) => wait = more,
+                    action => return (action, now),
+                }
+            }
+        }
+    }
+
+    /// `Instant` may stand still while the machine is suspended, and the wall clock does not.
+    fn notice_suspend(&mut self, config: &Config, now: Instant) {
+        let Some((began, wall)) = self.wall.and_then(|began| Some((began, config.wall()?))) else {
+            return;
+        };
+        let counted = now.saturating_duration_since(self.clock.began).as_millis() as i64;
+        let missed = wall.as_millis().saturating_sub(began.as_millis()).saturating_sub(counted);
+        if missed > 0 {
+            self.call.suspended(Duration::from_millis(missed as u64).into());
+            self.wall = Some(UnixTime::from_millis(began.as_millis() + missed));
+        }
+    }
+
+    /// Ends the attempt in flight.
+    #[inline]
+    pub(crate) fn report(&mut self, terms: &Terms<'_>, outcome: Outcome, now: Tick) -> Action {
+        self.clock.latest = now;
+        let attempt = self.call.attempts();
+        match &terms.origin {
+            Some(origin) => origin.report(&mut self.call, attempt, outcome, now),
+            None => self.call.report(attempt, outcome, now),
+        }
+    }
+
+    /// Ends an attempt that failed, and tells the hooks if a wait follows.
+    #[cold]
+    pub(crate) fn failed(
+        &mut self,
+        terms: &Terms<'_>,
+        mut outcome: Outcome,
+        status: Option<StatusCode>,
+        error: Option<&(dyn Error + 'static)>,
+        now: Instant,
+    ) -> Action {
+        if terms.is_cancelled() {
+            outcome = Outcome::cancelled(outcome.effect());
+        }
+        let action = self.report(terms, outcome, self.clock.tick(now));
+        if let Action::Sleep(wait) = action {
+            let _ = self.save(terms, action);
+            let event = Retrying {
+                attempt: self.call.attempts(),
+                status,
+                error: self.cut.as_deref().map(|cut| cut as _).or(error),
+                hint: outcome.hint(),
+                wait: wait.into(),
+                effect: self.call.effect(),
+            };
+            trace::retrying(&event);
+            terms.config.on_retry.iter().for_each(|hook| hook(&event));
+        }
+        action
+    }
+
+    /// Why an attempt that was cut at `now` was.
+    #[cold]
+    pub(crate) fn cut_at(&self, terms: &Terms<'_>, now: Instant) -> Box<Cut> {
+        Box::new(match terms.is_cancelled() {
+            true => Cut::Cancelled,
+            false => Cut::TimedOut(self.call.limit_at(self.clock.tick(now))),
+        })
+    }
+
+    /// The report of a call whose last action was `end`. `inner` is that of a retrying call which
+    /// made its last attempt.
+    #[inline]
+    pub(crate) fn finish(
+        &mut self,
+        end: Action,
+        key: Option<Arc<str>>,
+        inner: Option<&Report>,
+    ) -> Report {
+        self.nest.pass_on();
+        let inside = self.inside.take();
+        let failure = match end {
+            Action::GiveUp(failure) => Some(Arc::new(failure)),
+            _ => None,
+        };
+        let elapsed = Millis(self.clock.latest.0.wrapping_sub(self.clock.first.0));
+        let mut report = Report {
+            failure,
+            attempts: self.call.attempts(),
+            effect: self.call.effect(),
+            elapsed,
+            key,
+        };
+        inner.into_iter().for_each(|inner| report.absorb(inner));
+        if let Some(failure) = &report.failure {
+            trace::gave_up(failure);
+            inside.inspect(|inside| inside.gave_up(failure, self.call.safety() != Safety::Read));
+        }
+        report
+    }
+}

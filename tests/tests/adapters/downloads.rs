@@ -1,0 +1,211 @@
+//! A download that breaks goes on from where it stood.
+
+use redrive::Download;
+use redrive_std::Reading::{self, Buffered, BufferedIfSmall, Streamed};
+use redrive_tests::{Adapter, FaultServer, Observed, Seen, Setup, Step};
+
+use crate::{QUICK, TIMEOUT, each, each_of, get};
+
+const LENGTH: usize = 300_000;
+/// Those whose streamed bodies can make requests of their own.
+const STREAMING: [Adapter; 5] =
+    [Adapter::Ureq, Adapter::Tower, Adapter::TowerOneLiner, Adapter::Reqwest, Adapter::Middleware];
+
+fn file(version: u8) -> Vec<u8> {
+    (0..LENGTH).map(|at| (at % 251) as u8 ^ version).collect()
+}
+
+fn whole(version: u8) -> Step {
+    Step::status(200).header("etag", format!("\"{version}\"")).body(file(version))
+}
+
+fn part(version: u8, first: usize, last: usize) -> Step {
+    let step = Step::status(206).header("etag", format!("\"{version}\""));
+    step.header("content-range", format!("bytes {first}-{last}/{LENGTH}"))
+        .body(&file(version)[first..=last])
+}
+
+/// What a server that keeps to RFC 9110 answers.
+fn serve(seen: &Seen, version: u8) -> Step {
+    let unchanged = seen.header("if-range").is_none_or(|tag| tag == format!("\"{version}\""));
+    let range =
+        seen.header("range").filter(|_| unchanged).and_then(|range| range[6..].split_once('-'));
+    match range.map(|(first, last)| (first.parse().unwrap(), last.parse().unwrap_or(LENGTH - 1))) {
+        None => whole(version),
+        Some((LENGTH.., _)) => {
+            Step::status(416).header("content-range", format!("bytes */{LENGTH}"))
+        }
+        Some((first, last)) => part(version, first, last),
+    }
+}
+
+fn readings(adapter: Adapter) -> &'static [Reading] {
+    if STREAMING.contains(&adapter) { &[Buffered, Streamed, BufferedIfSmall] } else { &[Buffered] }
+}
+
+async fn fetch(adapter: Adapter, request: http::request::Builder, reading: Reading) -> Observed {
+    adapter
+        .with(QUICK.attempt_timeout(TIMEOUT))
+        .call(request.extension(reading).body("").unwrap())
+        .await
+}
+
+#[tokio::test]
+async fn a_file_that_is_cut_more_often_than_there_are_retries_arrives_whole_and_once() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            let server = FaultServer::with(|seen| serve(seen, 1).cut_after(20_000));
+            let call = fetch(adapter, get(&server), reading).await;
+            assert!(call.is_ok() && call.body == file(1), "{reading:?}: {:?}", call.error);
+            assert_eq!((call.status, server.requests()), (Some(200), LENGTH / 20_000));
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_download_goes_on_after_a_stall_an_outage_or_a_server_that_ignores_ranges() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            let server = FaultServer::with(|seen| match seen.index {
+                0 => whole(1).cut_after(70_000).stalled(),
+                1 => Step::status(503),
+                2 => whole(1).cut_after(90_000),
+                _ => part(1, 80_000, LENGTH - 1),
+            });
+            let call = fetch(adapter, get(&server), reading).await;
+            assert!(call.is_ok() && call.body == file(1), "{reading:?}: {:?}", call.error);
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_with_a_range_of_its_own_gets_just_that() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            let server = FaultServer::with(|seen| {
+                if seen.index == 2 { whole(1) } else { serve(seen, 1).cut_after(40_000) }
+            });
+            let call =
+                fetch(adapter, get(&server).header("range", "bytes=1000-199999"), reading).await;
+            assert!(
+                call.status == Some(206) && call.body == file(1)[1000..200_000],
+                "{reading:?}: {:?}",
+                call.error
+            );
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_file_that_changed_or_a_wrong_range_is_never_a_mix() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            for second in [
+                whole(2),
+                part(2, 100_000, LENGTH - 1),
+                part(1, 100_001, LENGTH - 1),
+                Step::status(416),
+                Step::status(304),
+            ] {
+                let server = FaultServer::start([whole(1).cut_after(100_000), second, whole(2)]);
+                let call = fetch(adapter, get(&server), reading).await;
+                // The caller of a buffered call has seen nothing yet, so it can be given the new file.
+                let is_new = call.is_ok() && call.body == file(2) && reading == Buffered;
+                assert!(is_new || !call.is_ok(), "{reading:?}: {:?}", call.report);
+            }
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_download_that_does_not_advance_uses_up_its_retries() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            let server = FaultServer::start([whole(1).cut_after(100_000)]);
+            assert!(!fetch(adapter, get(&server), reading).await.is_ok());
+            assert_eq!(server.requests(), 7, "{reading:?}");
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn without_a_strong_validator_or_a_length_nothing_is_resumed() {
+    each_of(STREAMING, async |adapter| {
+        for step in [Step::status(200).header("etag", "W/\"1\"").body(file(1)), whole(1).chunked()]
+        {
+            let server = FaultServer::start([step.cut_after(100_000)]);
+            assert!(!fetch(adapter, get(&server), Streamed).await.is_ok());
+            assert_eq!(server.requests(), 1);
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_rest_is_asked_of_the_first_url_with_its_credentials_so_a_signed_one_may_expire() {
+    each_of([Adapter::Ureq, Adapter::Middleware], async |adapter| {
+        let store =
+            FaultServer::with(|seen| match seen.path == format!("/?signature={}", seen.index) {
+                true => serve(seen, 1).cut_after(100_000),
+                false => Step::status(403),
+            });
+        let url = store.url("/?signature=");
+        let server = FaultServer::with(move |seen| match seen.header("authorization") {
+            Some("secret") => Step::status(302).header("location", format!("{url}{}", seen.index)),
+            _ => Step::status(401),
+        });
+        let client = adapter.set_up(Setup {
+            retry: QUICK.into(),
+            adds: Some(("authorization", "secret")),
+            ..Setup::default()
+        });
+        let call = client.call(get(&server).extension(Streamed).body("")?).await;
+        assert!(call.body == file(1) && store.requests() == 3, "{:?}", call.error);
+        assert!(store.seen().iter().all(|seen| seen.header("authorization").is_none()));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_later_process_goes_on_from_a_stored_offset_and_validator() {
+    each(async |adapter| {
+        for &reading in readings(adapter) {
+            let from = async |offset: usize, server: FaultServer| {
+                let stored = Download::stored(offset as u64, b"\"1\"").unwrap();
+                fetch(adapter, get(&server).extension(stored), reading).await
+            };
+            for (offset, server) in [
+                (1000, FaultServer::with(|seen| serve(seen, 1).cut_after(100_000))),
+                (1000, FaultServer::start([whole(1)])),
+                (LENGTH - 10, FaultServer::with(|seen| serve(seen, 1))),
+                (LENGTH, FaultServer::with(|seen| serve(seen, 1))),
+            ] {
+                let call = from(offset, server).await;
+                assert!(
+                    call.is_ok() && call.body == file(1)[offset..],
+                    "{reading:?} {offset}: {:?}",
+                    call.error
+                );
+            }
+            let changed = FaultServer::with(|seen| {
+                serve(seen, 1 + u8::from(seen.index > 0)).cut_after(100_000)
+            });
+            assert!(!from(1000, changed).await.is_ok());
+            assert!(!from(1000, FaultServer::start([whole(2)])).await.is_ok());
+        }
+        Ok(())
+    })
+    .await;
+}
