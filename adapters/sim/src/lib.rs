@@ -13,6 +13,8 @@
 
 mod client;
 mod error;
+#[cfg(feature = "faults")]
+pub mod faults;
 mod report;
 mod run;
 mod scenario;
