@@ -14,6 +14,18 @@ need_package() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$2"
 }
 
+# The server's programs are not on PATH; the tests ask pg_config where they are.
+need_postgres() {
+    need_package "$(pg_config --bindir 2>/dev/null)/initdb" postgresql
+}
+
+need_openemail() {
+    "$cache/openemail/bin/python3" -c 'import openemail' 2>/dev/null && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_package "$cache/openemail/bin/pip" python3-venv
+    python3 -m venv --clear "$cache/openemail"
+    "$cache/openemail/bin/pip" install --quiet openemail==0.0.3
+}
+
 # cargo_of VERSION ARGS...: the cargo of another Rust, from conda-forge or else rustup.
 cargo_of() {
     local version=$1 prefix=$cache/rust-$1

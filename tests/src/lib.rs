@@ -21,7 +21,7 @@ mod manual {
             mod $name {}
         )*};
     }
-    pages!(adapters calls comparison delivery design downloads functions migrating overload performance policies reqwest rules sdk server simulation tokio ureq);
+    pages!(adapters calls comparison delivery design downloads functions migrating overload performance policies reqwest rules sdk server simulation stores tokio ureq);
 
     #[doc = include_str!("../../README.md")]
     mod readme {}

@@ -26,6 +26,7 @@
 //! | `layer` | `Ledger`, `IdempotencyLayer`, the `Store` trait and `MemoryStore`, on tokio |
 //! | `axum` (default) | the whole path in the fingerprint inside a nested router |
 //! | `sqlite` (default) | `SqliteStore`, for one machine |
+//! | `postgres` | `PostgresStore`, for several, and `Commit`, which leaves no key in doubt |
 //! | `redis` | `RedisStore`, for several |
 
 pub mod delivery;
@@ -38,6 +39,8 @@ mod run;
 pub mod store;
 mod time;
 
+#[cfg(feature = "postgres")]
+pub use run::Commit;
 #[cfg(feature = "layer")]
 pub use {
     layer::{Body, ConflictStyle, Idempotency, IdempotencyLayer, NotApplied},

@@ -44,6 +44,16 @@ fn a_lease_that_ends_puts_the_key_in_doubt_and_never_frees_it() {
 }
 
 #[test]
+fn work_that_commits_with_its_record_frees_its_key_when_its_lease_ends() {
+    let first = Record { claim: claim(1), state: State::Uncommitted { lease_ends: LATE } };
+    assert_eq!(Record::decode(&first.encode()).as_ref(), Ok(&first));
+    assert_eq!(RULES.reserve(Some(&first), claim(2), START), Admission::Refuse(Refusal::Running));
+    assert_eq!(RULES.reserve(Some(&first), claim(2), LATE), RULES.reserve(None, claim(2), LATE));
+    assert_eq!(RULES.finish(Some(&first), claim(1), &Verdict::NotApplied), Change::Remove);
+    assert_eq!(first.in_doubt(LATE), None);
+}
+
+#[test]
 fn another_request_conflicts_in_every_state() {
     let other = Claim { fingerprint: Fingerprint::of(&[b"refund"]), ..claim(2) };
     let states = [State::Unknown(None), State::NotStored(StatusCode::OK)];

@@ -1,4 +1,4 @@
-//! `cargo run --release -p redrive-bench-ledger [-- memory sqlite redis]`
+//! `cargo run --release -p redrive-bench-ledger [-- bodies memory sqlite redis postgres transactional]`
 //!
 //! The two sizes of a store take turns, round by round, so that noise falls on both alike. Each
 //! round's keys are removed after it, so that the sizes stay as stated.
@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
+mod bodies;
+#[path = "../../../adapters/server/tests/stores/postgres_server.rs"]
+mod postgres_server;
 mod subject;
 
 use subject::{Result, Subject};
@@ -31,7 +34,13 @@ struct Samples {
 async fn main() -> Result<()> {
     let mut stores: Vec<_> = std::env::args().skip(1).collect();
     if stores.is_empty() {
-        stores = ["memory", "sqlite", "redis"].map(String::from).into();
+        stores = ["bodies", "memory", "sqlite", "redis", "postgres", "transactional"]
+            .map(String::from)
+            .into();
+    }
+    if stores.iter().any(|name| name == "bodies") {
+        bodies::measure().await;
+        stores.retain(|name| name != "bodies");
     }
     println!(
         "| store | live keys | no key, µs | first, µs | first p99, µs | replay, µs | first, per second | expired keys left |"
@@ -42,6 +51,7 @@ async fn main() -> Result<()> {
         for size in SIZES {
             let subject = Subject::start(&store).await?;
             subject.preload(0..size, Duration::from_secs(24 * 3600)).await?;
+            subject.settle().await?;
             subjects.push((size, subject, Samples::default()));
         }
         for round in 0..ROUNDS {

@@ -4,18 +4,24 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use redrive::Key;
 use redrive_server::ledger::{Claim, Fingerprint, Record, Slot, State, Stored, Ticket};
-use redrive_server::store::{MemoryStore, RedisStore, SqliteStore, Store, Swap, Swapped};
-use redrive_server::{IdempotencyLayer, Ledger};
+use redrive_server::store::{MemoryStore, PostgresStore, RedisStore, SqliteStore};
+use redrive_server::store::{Store, Swap, Swapped};
+use redrive_server::{Commit, IdempotencyLayer, Ledger};
 use tempfile::TempDir;
+use tokio_postgres::{Client, NoTls, types::Type};
 use tower::{Layer, ServiceExt, service_fn};
+
+use crate::postgres_server::Postgres;
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -27,9 +33,14 @@ const RESPONSE: &[u8] = &[b'a'; 64];
 pub(crate) struct Subject {
     store: Arc<dyn Store>,
     layer: IdempotencyLayer,
+    /// The connections on which handlers commit their answers, if they do.
+    pool: Option<Arc<Pool>>,
+    postgres: Option<Postgres>,
     _redis: Option<Redis>,
     _dir: TempDir,
 }
+
+struct Pool(Vec<Client>, AtomicUsize);
 
 struct Redis(Child);
 
@@ -44,22 +55,47 @@ impl Subject {
     pub(crate) async fn start(name: &str) -> Result<Self> {
         // Not the system's temporary folder, which may be in memory and make `fsync` free.
         let dir = tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?;
+        let (mut postgres, mut transactional, mut pool) = (None, None, None);
         let (store, redis): (Arc<dyn Store>, _) = match name {
+            "postgres" | "transactional" => {
+                let postgres = postgres.insert(Postgres::start());
+                let store = PostgresStore::connect(&postgres.url()).await?;
+                if name == "transactional" {
+                    let clients = try_join_all((0..8).map(|_| connect(postgres))).await?;
+                    pool = Some(Arc::new(Pool(clients, AtomicUsize::new(0))));
+                    transactional = Some(Ledger::transactional(store.clone()));
+                }
+                (Arc::new(store), None)
+            }
             "memory" => (Arc::new(MemoryStore::new()), None),
             "sqlite" => (Arc::new(SqliteStore::open(dir.path().join("keys.db"))?), None),
             "redis" => {
                 start_redis(&dir).await.map(|(store, redis)| (Arc::new(store) as _, Some(redis)))?
             }
-            _ => return Err(format!("{name} is not memory, sqlite or redis").into()),
+            _ => {
+                return Err(format!(
+                    "{name} is not memory, sqlite, redis, postgres or transactional"
+                )
+                .into());
+            }
         };
-        let layer = IdempotencyLayer::new(Ledger::new(store.clone()), |_| Some(ACCOUNT.into()));
-        Ok(Self { store, layer, _redis: redis, _dir: dir })
+        let ledger = transactional.unwrap_or_else(|| Ledger::new(store.clone()));
+        let layer = IdempotencyLayer::new(ledger, |_| Some(ACCOUNT.into()));
+        Ok(Self { store, layer, pool, postgres, _redis: redis, _dir: dir })
     }
 
     /// One request through the layer.
     pub(crate) async fn time(&self, key: Option<u64>, replayed: bool) -> Duration {
-        let handler =
-            async |_| Ok::<_, Infallible>(Response::new(Full::new(Bytes::from(RESPONSE))));
+        let pool = self.pool.clone();
+        let handler = move |request: Request<_>| {
+            let commit = pool.clone().and_then(|pool| Some((pool, *request.extensions().get()?)));
+            async move {
+                if let Some((pool, commit)) = commit {
+                    pool.commit(commit).await;
+                }
+                Ok::<_, Infallible>(Response::new(Full::new(Bytes::from(RESPONSE))))
+            }
+        };
         let service = self.layer.layer(service_fn(handler));
         let mut request = Request::post(PATH).body(Full::new(Bytes::from(REQUEST))).unwrap();
         if let Some(key) = key {
@@ -86,6 +122,14 @@ impl Subject {
         stream::iter(slots).map(Ok).try_for_each_concurrent(512, put).await
     }
 
+    /// Does now what a preload would set off in the middle of the measurement.
+    pub(crate) async fn settle(&self) -> Result<()> {
+        let Some(postgres) = &self.postgres else { return Ok(()) };
+        let client = connect(postgres).await?;
+        client.batch_execute("VACUUM ANALYZE").await?;
+        Ok(client.batch_execute("CHECKPOINT").await?)
+    }
+
     pub(crate) async fn remove(&self, keys: Range<u64>) -> Result<()> {
         let remove = async |slot| match self.swap(slot, None, None).await? {
             Swapped::Found(record) => self.swap(slot, record, None).await.map(drop),
@@ -104,9 +148,24 @@ impl Subject {
         expected: Option<Bytes>,
         new: Option<(Bytes, Duration)>,
     ) -> Result<Swapped> {
-        let now = SystemTime::now().into();
-        Ok(self.store.swap(Swap { slot, expected, new, now, max_keys: u64::MAX }).await?)
+        let read = Swap::read(slot, SystemTime::now().into());
+        Ok(self.store.swap(Swap { expected, new, ..read }).await?)
     }
+}
+
+impl Pool {
+    /// A transaction that holds nothing but the answer.
+    async fn commit(&self, commit: Commit) {
+        let client = &self.0[self.1.fetch_add(1, Relaxed) % self.0.len()];
+        let answer = commit.parameter(&Stored::new(StatusCode::OK, RESPONSE));
+        client.query_typed(Commit::SQL, &[(&answer, Type::BYTEA)]).await.unwrap();
+    }
+}
+
+async fn connect(postgres: &Postgres) -> Result<Client> {
+    let (client, connection) = tokio_postgres::connect(&postgres.url(), NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
 }
 
 fn slot(key: u64) -> Slot {

@@ -1,16 +1,21 @@
 //! The tower layer and its settings.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use http::request::Parts;
 
 use crate::Ledger;
+use crate::ledger::Fingerprint;
 
 mod answer;
 mod body;
+mod meaning;
 mod service;
+mod upload;
 
 pub use answer::ConflictStyle;
 pub use body::Body;
@@ -30,9 +35,10 @@ pub struct IdempotencyLayer(Arc<Settings>);
 struct Settings {
     ledger: Ledger,
     scope: Arc<Scope>,
-    conflict: ConflictStyle,
+    style: answer::Style,
     keyless: Keyless,
-    max_request: usize,
+    spool: upload::Spool,
+    reader: meaning::Reader,
     response_timeout: Duration,
 }
 
@@ -43,7 +49,7 @@ enum Keyless {
 }
 
 /// A response extension that says: this request changed nothing, so free its key and let the next
-/// copy run. A 429 says so without it.
+/// copy run. A 401, 403 or 429 says so without it.
 ///
 /// ```
 /// use axum::{Extension, http::StatusCode, response::IntoResponse};
@@ -67,9 +73,13 @@ impl IdempotencyLayer {
         Self(Arc::new(Settings {
             ledger,
             scope: Arc::new(scope),
-            conflict: ConflictStyle::default(),
+            style: answer::Style {
+                conflict: ConflictStyle::default(),
+                running: StatusCode::CONFLICT,
+            },
             keyless: Keyless::Pass,
-            max_request: 2 << 20,
+            spool: upload::Spool::default(),
+            reader: meaning::Reader::default(),
             response_timeout: Duration::from_secs(10),
         }))
     }
@@ -77,7 +87,31 @@ impl IdempotencyLayer {
     /// Chooses how a reused key is refused. Default: 409 `idempotency_conflict`.
     #[must_use]
     pub fn conflict_style(mut self, style: ConflictStyle) -> Self {
-        Arc::make_mut(&mut self.0).conflict = style;
+        Arc::make_mut(&mut self.0).style.conflict = style;
+        self
+    }
+
+    /// Chooses the status for a copy whose first still runs after [`Ledger::copy_wait`]. Default:
+    /// 409, as in the IETF's draft. Use 503 if your clients take a 409 as final. Avoid other 4xx
+    /// statuses, which tell a client that its request was not applied.
+    ///
+    /// # Panics
+    /// If `status` is not an error.
+    #[must_use]
+    pub fn in_progress_status(mut self, status: StatusCode) -> Self {
+        assert!(status.as_u16() >= 400, "a request that has no answer yet needs an error status");
+        Arc::make_mut(&mut self.0).style.running = status;
+        self
+    }
+
+    /// Replaces the comparison of queries and bodies: two requests are then the same if their
+    /// method, their path and this fingerprint are. `of` gets the whole body in memory.
+    #[must_use]
+    pub fn fingerprint(
+        mut self,
+        of: impl Fn(&Parts, &[u8]) -> Fingerprint + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).reader.custom = Some(Arc::new(of));
         self
     }
 
@@ -88,10 +122,44 @@ impl IdempotencyLayer {
         self
     }
 
-    /// Sets the most bytes in a keyed request's body; more get 413. Default: 2 MiB.
+    /// Sets the most bytes in a keyed request's body; more get 413. Default: 256 MiB.
     #[must_use]
     pub fn max_request(mut self, bytes: usize) -> Self {
-        Arc::make_mut(&mut self.0).max_request = bytes;
+        Arc::make_mut(&mut self.0).spool.max_request = bytes as u64;
+        self
+    }
+
+    /// Sets the most bytes of keyed requests' bodies that are held at once, in memory and in
+    /// files. A body that is over 2 MiB or finds no memory goes to a file, and one that finds no
+    /// room there gets 503. The files can always take one body of the largest size. Defaults: 64
+    /// MiB and 2 GiB.
+    #[must_use]
+    pub fn max_held(mut self, in_memory: u64, in_files: u64) -> Self {
+        let spool = &mut Arc::make_mut(&mut self.0).spool;
+        (spool.max_memory, spool.max_disk) = (in_memory, in_files);
+        self
+    }
+
+    /// Sets where bodies are spooled. Default: the system's temporary folder.
+    #[must_use]
+    pub fn spool_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        Arc::make_mut(&mut self.0).spool.folder = Some(folder.into());
+        self
+    }
+
+    /// Sets how long each 4 KiB of a keyed request's body may take; a slower one gets 408.
+    /// Default: 30 seconds.
+    #[must_use]
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.0).spool.stall_timeout = timeout;
+        self
+    }
+
+    /// Sets how long the whole of a keyed request's body may take; a slower one gets 408.
+    /// Default: 1 hour.
+    #[must_use]
+    pub fn upload_timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.0).spool.upload_timeout = timeout;
         self
     }
 
@@ -116,8 +184,8 @@ impl fmt::Debug for IdempotencyLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("IdempotencyLayer")
             .field("ledger", &self.0.ledger)
-            .field("conflict", &self.0.conflict)
-            .field("max_request", &self.0.max_request)
+            .field("conflict", &self.0.style.conflict)
+            .field("max_request", &self.0.spool.max_request)
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! One request's way through the layer.
 
-use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -8,16 +7,15 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use futures_util::TryFutureExt;
 use http::request::Parts;
-use http::{Request, Response, StatusCode, Uri};
+use http::{Request, Response, StatusCode};
 use http_body::Body as HttpBody;
-use http_body_util::LengthLimitError;
 use tower_service::Service;
 
-use super::answer::{error, refuse, replay};
+use super::answer::{error, refuse, replay, untaken};
 use super::body::{Body, BoxError, Unread};
 use super::{IdempotencyLayer, Keyless, NotApplied, Settings};
 use crate::Run;
-use crate::ledger::{Fingerprint, Refusal, Slot, Stored, Ticket, Verdict, key_of};
+use crate::ledger::{Claim, Slot, Stored, Ticket, Verdict, key_of};
 
 /// The service that [`IdempotencyLayer`] makes.
 #[derive(Clone, Debug)]
@@ -98,8 +96,9 @@ impl Settings {
     async fn judge(&self, response: Response<Body>, ticket: Ticket) -> (Verdict, Response<Body>) {
         let (head, mut body) = response.into_parts();
         let status = head.status;
-        if status == StatusCode::TOO_MANY_REQUESTS || head.extensions.get::<NotApplied>().is_some()
-        {
+        // A client follows a 401 or 403 with new credentials and the same key.
+        let turned_away = matches!(status.as_u16(), 401 | 403 | 429);
+        if turned_away || head.extensions.get::<NotApplied>().is_some() {
             return (Verdict::NotApplied, Response::from_parts(head, body));
         }
         let out_of_time = async { tokio::time::sleep(self.response_timeout).await };
@@ -113,7 +112,7 @@ impl Settings {
             Err(Unread::TooLarge | Unread::TooSlow) => None,
             // The stream may be the work itself, so its head proves nothing.
             Err(Unread::Broken(_)) => {
-                let refusal = refuse(Refusal::Unknown(ticket, None), self.conflict);
+                let refusal = refuse(self.ledger.interrupted(ticket), self.style);
                 return (Verdict::Unknown(None), refusal);
             }
         };
@@ -132,7 +131,7 @@ async fn serve<S, Out>(
     mut inner: S,
     slot: Slot,
     mut head: Parts,
-    mut body: Body,
+    body: Body,
 ) -> Result<Response<Body>, S::Error>
 where
     S: Service<Request<Body>, Response = Response<Out>> + Send + 'static,
@@ -140,45 +139,32 @@ where
     S::Error: Send,
     Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    if let Err(why) = body.read(settings.max_request, std::future::pending()).await {
-        return Ok(unread(why, settings.max_request));
-    }
-    let fingerprint = Fingerprint::request(&head.method, whole_uri(&head), &body.data);
+    let limit = settings.spool.max_request;
+    let upload = match settings.spool.take(body).await {
+        Ok(upload) => Arc::new(upload),
+        Err(why) => return Ok(untaken(why, limit)),
+    };
+    let asked = settings.reader.asked(&head, upload.clone());
+    let fingerprint = match asked.clone().fingerprint().await {
+        Ok(fingerprint) => fingerprint,
+        Err(error) => return Ok(untaken(error.into(), limit)),
+    };
     let judge = settings.clone();
-    let work = move |ticket| async move {
-        head.extensions.insert(ticket);
+    let work = move |claim: Claim| async move {
+        head.extensions.insert(claim.ticket);
+        #[cfg(feature = "postgres")]
+        head.extensions.insert(judge.ledger.commit(slot, claim));
         head.extensions.get_or_insert_default::<Reserved>().0.push(slot);
-        let response = match inner.call(Request::from_parts(head, body)).await {
+        let response = match inner.call(Request::from_parts(head, upload.into_body())).await {
             Ok(response) => response.map(Body::streamed),
             Err(error) => return (Verdict::Unknown(None), Err(error)),
         };
-        let (verdict, response) = judge.judge(response, ticket).await;
+        let (verdict, response) = judge.judge(response, claim.ticket).await;
         (verdict, Ok(response))
     };
-    match settings.ledger.run(slot, fingerprint, work).await {
+    match settings.ledger.run_either(slot, fingerprint, asked.literal(), work).await {
         Ok(Run::First(response)) => response,
         Ok(Run::Replayed(answer)) => Ok(replay(answer)),
-        Err(refusal) => Ok(refuse(refusal, settings.conflict)),
+        Err(refusal) => Ok(refuse(refusal, settings.style)),
     }
-}
-
-fn unread(why: Unread, limit: usize) -> Response<Body> {
-    let too_large = |why: &str| error(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &why);
-    let Unread::Broken(cause) = why else {
-        return too_large(&format!("a request with an Idempotency-Key may have {limit} bytes"));
-    };
-    let mut causes = std::iter::successors(Some(&*cause as &dyn Error), |&cause| cause.source());
-    if causes.any(<dyn Error>::is::<LengthLimitError>) {
-        return too_large("the request's body is over the server's limit");
-    }
-    error(StatusCode::BAD_REQUEST, "request_unreadable", &"the request's body broke off")
-}
-
-/// A nested axum router cuts its prefix from the URI, and `/a/send` would pass for `/b/send`.
-fn whole_uri(head: &Parts) -> &Uri {
-    #[cfg(feature = "axum")]
-    if let Some(axum::extract::OriginalUri(uri)) = head.extensions.get() {
-        return uri;
-    }
-    &head.uri
 }

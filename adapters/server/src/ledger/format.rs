@@ -21,7 +21,7 @@ pub enum FormatError {
     Damaged,
 }
 
-// The order of variants and fields below is the format.
+// The order of variants and fields below is the format. Postgres's `redrive_commit` reads it too.
 
 #[derive(Serialize, Deserialize)]
 enum WireState {
@@ -29,6 +29,14 @@ enum WireState {
     Answered(WireAnswer),
     NotStored(u16),
     Unknown(Option<WireAnswer>),
+    Uncommitted(u64),
+}
+
+/// Whether a record that begins with these bytes is `Running` or `Unknown`, or cannot be read.
+/// The state's number follows the version and the claim.
+#[cfg(feature = "layer")]
+pub(crate) fn may_be_in_doubt(start: &[u8]) -> bool {
+    !matches!(start.get(1 + size_of::<Claim>()), Some(1 | 2 | 4))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +53,9 @@ impl Record {
         let state = match &self.state {
             State::Running { lease_ends } => {
                 WireState::Running(lease_ends.as_millis().cast_unsigned())
+            }
+            State::Uncommitted { lease_ends } => {
+                WireState::Uncommitted(lease_ends.as_millis().cast_unsigned())
             }
             State::Answered(answer) => WireState::Answered(answer.into()),
             State::NotStored(status) => WireState::NotStored(status.as_u16()),
@@ -73,6 +84,9 @@ fn decode(bytes: &[u8]) -> Option<Record> {
     let state = match state {
         WireState::Running(ms) => {
             State::Running { lease_ends: UnixTime::from_millis(ms.cast_signed()) }
+        }
+        WireState::Uncommitted(ms) => {
+            State::Uncommitted { lease_ends: UnixTime::from_millis(ms.cast_signed()) }
         }
         WireState::Answered(answer) => State::Answered(answer.check()?),
         WireState::NotStored(status) => State::NotStored(StatusCode::from_u16(status).ok()?),

@@ -22,7 +22,7 @@
 //! assert_eq!(rules.reserve(Some(&done), copy, now), Admission::Replay(paid));
 //! ```
 
-mod format;
+pub(crate) mod format;
 mod header;
 mod identity;
 mod record;
@@ -31,7 +31,7 @@ pub(crate) mod table;
 
 pub use format::FormatError;
 pub use header::{HeaderError, key_of};
-pub use identity::{Claim, Fingerprint, Slot, Ticket};
+pub use identity::{Account, Claim, Fingerprint, Slot, Ticket};
 pub use record::{Record, State, Stored, Verdict};
 pub use rules::{Admission, Change, Refusal, Rules};
 pub use table::Table;

@@ -25,12 +25,25 @@ pub enum State {
         /// From then on, the process is taken for dead.
         lease_ends: UnixTime,
     },
+    /// It began, and takes effect only in a transaction that also replaces this record. So while
+    /// the record is here, it has not.
+    Uncommitted {
+        /// From then on, the key is free, and the next copy's reservation stops the transaction.
+        lease_ends: UnixTime,
+    },
     /// It ended with this answer.
     Answered(Stored),
     /// It ended with this status, and an answer too large or too slow to keep.
     NotStored(StatusCode),
     /// It failed, perhaps after it took effect, with this answer if there was one.
     Unknown(Option<Stored>),
+}
+
+impl State {
+    /// Whether the work has yet to end.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self, Self::Running { .. } | Self::Uncommitted { .. })
+    }
 }
 
 /// How a piece of work ended.

@@ -23,6 +23,11 @@ pub struct Rules {
     pub max_response: usize,
     /// The most live keys in the store. Default: 10,000,000.
     pub max_keys: u64,
+    /// The most live keys of one account. Default: `None`, which is half of `max_keys`.
+    pub max_account_keys: Option<u64>,
+    /// An account whose records take this many bytes gets no new key. Default: `None`, which is
+    /// 8 GiB, or half of SQLite's disk or of Redis's `maxmemory` if that is less.
+    pub max_account_bytes: Option<u64>,
 }
 
 /// What a request that carries a key may do.
@@ -63,8 +68,17 @@ pub enum Refusal {
     NotStored(StatusCode),
     /// The store holds as many live keys as it may.
     Full,
+    /// The account holds as many keys or bytes as it may.
+    OverQuota,
+    /// Too much work is still running for callers that have gone.
+    Overloaded,
     /// The store failed or did not answer in time.
     Unavailable,
+    /// The store has lost keys, and its operator has not yet accepted that.
+    Lost,
+    /// Work that commits with its record panicked or ran out of time. Another copy is safe: it is
+    /// replayed if the transaction had committed, and runs if not.
+    Interrupted,
 }
 
 impl Rules {
@@ -74,26 +88,30 @@ impl Rules {
         lease: Duration::from_secs(30),
         max_response: 1 << 20,
         max_keys: 10_000_000,
+        max_account_keys: None,
+        max_account_bytes: None,
     };
 
     /// How long the store keeps `record`. Running work always outlasts its lease, so renewals
     /// keep the key of a handler that runs for longer than keys live.
     pub fn retention(&self, record: &Record) -> Duration {
-        match record.state {
-            State::Running { .. } => self.key_lifetime.saturating_add(self.lease),
-            _ => self.key_lifetime,
-        }
+        let lease = if record.state.is_open() { self.lease } else { Duration::ZERO };
+        self.key_lifetime.saturating_add(lease)
     }
 
-    /// A request arrives. Only an empty slot ever lets it run.
+    /// A request arrives. It runs only if the slot is empty, or its work is known to be undone.
     pub fn reserve(&self, found: Option<&Record>, claim: Claim, now: UnixTime) -> Admission {
         let Some(Record { claim: first, state }) = found else {
             return Admission::Run(self.running(claim, now));
         };
         Admission::Refuse(match state {
+            State::Uncommitted { lease_ends } if *lease_ends <= now => {
+                return Admission::Run(self.running(claim, now));
+            }
             _ if first.fingerprint != claim.fingerprint => Refusal::Conflict,
             State::Answered(answer) => return Admission::Replay(answer.clone()),
             State::Running { lease_ends } if now < *lease_ends => Refusal::Running,
+            State::Uncommitted { .. } => Refusal::Running,
             State::Running { .. } => Refusal::Abandoned(first.ticket),
             State::Unknown(answer) => Refusal::Unknown(first.ticket, answer.clone().map(Box::new)),
             State::NotStored(status) => Refusal::NotStored(*status),
@@ -148,7 +166,7 @@ impl Rules {
 /// The fence: a run changes only its own open reservation. It may also fill an empty slot, since
 /// a store that lost the record must not let the work run again.
 fn may_write(found: Option<&Record>, claim: Claim) -> bool {
-    found.is_none_or(|found| found.claim == claim && matches!(found.state, State::Running { .. }))
+    found.is_none_or(|found| found.claim == claim && found.state.is_open())
 }
 
 impl Record {
@@ -190,6 +208,21 @@ impl fmt::Display for Refusal {
             ),
             Self::Full => {
                 f.write_str("the store of idempotency keys is full; this copy was not run, try again")
+            }
+            Self::OverQuota => f.write_str(
+                "this account has used up its share of the store of idempotency keys; this copy \
+                 was not run, try again when older keys have expired",
+            ),
+            Self::Overloaded => f.write_str(
+                "the server is busy with requests whose callers have gone; this copy was not run, \
+                 try again",
+            ),
+            Self::Lost => f.write_str(
+                "the store of idempotency keys has lost data, and waits for the service's owner; \
+                 this copy was not run, try again later with the same key",
+            ),
+            Self::Interrupted => {
+                f.write_str("this request was interrupted; send it again with the same key")
             }
             Self::Unavailable => f.write_str(
                 "the store of idempotency keys is unavailable; this copy was not run, try again",

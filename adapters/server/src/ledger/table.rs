@@ -34,19 +34,33 @@ impl<T> Table<T> {
 
     /// Empties the slot.
     pub fn remove(&mut self, slot: Slot) {
-        if let Some((expires, _)) = self.values.remove(&slot) {
-            self.by_expiry.remove(&(expires, slot));
-        }
+        self.take(slot);
     }
 
     /// Frees a few expired values. Call it before each new key.
     pub fn reclaim(&mut self, now: UnixTime) {
-        for _ in 0..RECLAIM_PER_WRITE {
-            match self.by_expiry.first() {
-                Some(&(expires, slot)) if expires <= now => self.remove(slot),
-                _ => break,
-            }
-        }
+        std::iter::from_fn(|| self.take_expired(now)).take(RECLAIM_PER_WRITE).for_each(drop);
+    }
+
+    /// Takes out the value that expired first.
+    pub(crate) fn take_expired(&mut self, now: UnixTime) -> Option<T> {
+        let &(_, slot) = self.by_expiry.first().filter(|(expires, _)| *expires <= now)?;
+        self.take(slot)
+    }
+
+    /// Takes out the slot's value, even if it has expired.
+    pub(crate) fn take(&mut self, slot: Slot) -> Option<T> {
+        let (expires, value) = self.values.remove(&slot)?;
+        self.by_expiry.remove(&(expires, slot));
+        Some(value)
+    }
+
+    /// The slots after `last`, in order, with those that have expired.
+    #[cfg(feature = "layer")]
+    pub(crate) fn after(&self, last: Option<Slot>) -> impl Iterator<Item = (Slot, &T)> {
+        use std::ops::Bound::{Excluded, Unbounded};
+        let range = self.values.range((last.map_or(Unbounded, Excluded), Unbounded));
+        range.map(|(slot, (_, value))| (*slot, value))
     }
 
     /// How many values it holds, with those that have expired and are not yet reclaimed.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use redrive::Key;
 
-use super::{Store, Swap, Swapped};
+use super::{Page, Store, Swap, Swapped};
 use crate::ledger::Slot;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -26,11 +26,14 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// # Panics
 /// With the rule that the store broke.
 pub async fn conformance(store: &dyn Store) {
-    let probe = Probe { store, max_keys: u64::MAX };
+    let probe =
+        Probe { store, account: "conformance", max_keys: u64::MAX, quota: (u64::MAX, u64::MAX) };
     assert_eq!(probe.held().await, 0, "the suite needs an empty store");
     a_swap_needs_the_expected_bytes(probe).await;
     one_of_many_racing_swaps_wins(probe).await;
     a_full_store_refuses_new_keys_and_evicts_none(Probe { max_keys: 3, ..probe }).await;
+    an_account_is_held_to_its_quota(probe).await;
+    a_walk_meets_every_slot(probe).await;
     expired_keys_are_absent_and_reclaimed(probe).await;
     assert_eq!(probe.held().await, 0, "removed keys take no room");
 }
@@ -51,13 +54,76 @@ async fn a_swap_needs_the_expected_bytes(probe: Probe<'_>) {
 }
 
 async fn one_of_many_racing_swaps_wins(probe: Probe<'_>) {
-    let racer = async |n: u8| probe.swap(0, None, Some((&[n], DAY))).await;
+    // A race can be won by luck, so each kind is run several times.
+    for _ in 0..5 {
+        let filled = race(probe, None, |n| Some(vec![0, n]), "fill").await;
+        let replaced = race(probe, filled, |n| Some(vec![1, n]), "replace").await;
+        let mixed = |n| (n % 2 == 0).then(|| vec![2, n]);
+        if let left @ Some(_) = race(probe, replaced, mixed, "replace or remove").await {
+            race(probe, left, |_| None, "remove").await;
+        }
+    }
+}
+
+/// Fifty swaps expect the same bytes. Returns what the winner left.
+async fn race(
+    probe: Probe<'_>,
+    expected: Option<Vec<u8>>,
+    new: impl Fn(u8) -> Option<Vec<u8>>,
+    kind: &str,
+) -> Option<Vec<u8>> {
+    let racer =
+        async |n| probe.swap(0, expected.as_deref(), new(n).as_deref().map(|new| (new, DAY))).await;
     let results = join_all((0..50).map(racer)).await;
-    let winner = (0..50).zip(&results).find(|(_, result)| **result == Swapped::Done);
-    let winner = [winner.expect("one racer wins").0];
-    let losers = results.iter().filter(|result| **result == found(&winner)).count();
+    let winners: Vec<_> = (0..50).filter(|&n| results[usize::from(n)] == Swapped::Done).collect();
+    assert_eq!(winners.len(), 1, "of many racers that {kind} a slot, one wins");
+    let left = new(winners[0]);
+    let seen = Swapped::Found(left.clone().map(Bytes::from));
+    let losers = results.iter().filter(|result| **result == seen).count();
     assert_eq!(losers, 49, "every other racer sees the winner's bytes");
-    probe.swap(0, Some(&winner), None).await;
+    assert!(probe.swap(0, Some(b"other"), None).await == seen, "the winner's bytes stay");
+    left
+}
+
+async fn an_account_is_held_to_its_quota(probe: Probe<'_>) {
+    let (small, large) = (&b"a"[..], &[0; 10_000][..]);
+    let ada = Probe { quota: (2, 10_000), ..probe };
+    let bob = Probe { account: "another", ..ada };
+    let fill = async |who: Probe<'_>, n| who.swap(n, None, Some((small, DAY))).await;
+    assert_eq!(fill(ada, 0).await, Swapped::Done, "an account starts with room");
+    let grown = ada.swap(0, Some(small), Some((large, DAY))).await;
+    assert_eq!(grown, Swapped::Done, "a quota stops no replacement");
+    assert_eq!(fill(ada, 1).await, Swapped::OverQuota, "an account's bytes are limited");
+    assert_eq!(fill(bob, 1).await, Swapped::Done, "accounts are apart");
+    ada.swap(0, Some(large), Some((small, DAY))).await;
+    assert_eq!(fill(ada, 1).await, Swapped::Done, "replaced bytes are given back");
+    assert_eq!(fill(ada, 2).await, Swapped::OverQuota, "an account's keys are limited");
+    ada.swap(0, Some(small), None).await;
+    assert_eq!(fill(ada, 2).await, Swapped::Done, "a removed key is given back");
+    ada.swap(1, Some(small), Some((large, MOMENT))).await;
+    ada.outlive(1).await;
+    assert_eq!(fill(ada, 3).await, Swapped::Done, "an expired key is given back");
+    for (who, n) in [(ada, 2), (ada, 3), (bob, 1)] {
+        who.swap(n, Some(small), None).await;
+    }
+}
+
+async fn a_walk_meets_every_slot(probe: Probe<'_>) {
+    let value: Vec<u8> = (0..100).collect();
+    join_all((0..30).map(|n| probe.swap(n, None, Some((&value, DAY))))).await;
+    let (mut unmet, mut from) = ((0..30).map(|n| probe.slot(n)).collect::<Vec<_>>(), None);
+    while let Some(page) = probe.store.list(from).await.expect("the store answers") {
+        for (slot, start) in page.slots {
+            assert!(start.starts_with(&value[..Page::START]), "a list has each value's start");
+            unmet.retain(|other| *other != slot);
+        }
+        from = page.next;
+        if from.is_none() {
+            assert_eq!(unmet, [], "a walk meets every slot");
+            break;
+        }
+    }
+    join_all((0..30).map(|n| probe.swap(n, Some(&value), None))).await;
 }
 
 async fn a_full_store_refuses_new_keys_and_evicts_none(probe: Probe<'_>) {
@@ -112,10 +178,17 @@ fn found(bytes: &[u8]) -> Swapped {
 #[derive(Clone, Copy)]
 struct Probe<'a> {
     store: &'a dyn Store,
+    account: &'a str,
     max_keys: u64,
+    /// The account's most keys and bytes.
+    quota: (u64, u64),
 }
 
 impl Probe<'_> {
+    fn slot(self, number: usize) -> Slot {
+        Slot::item(self.account, &Key::derive(number).expect("a number is a key"))
+    }
+
     async fn swap(
         self,
         slot: usize,
@@ -123,11 +196,13 @@ impl Probe<'_> {
         new: Option<(&[u8], Duration)>,
     ) -> Swapped {
         let swap = Swap {
-            slot: Slot::item("conformance", &Key::derive(slot).expect("a number is a key")),
+            slot: self.slot(slot),
             expected: expected.map(Bytes::copy_from_slice),
             new: new.map(|(bytes, retention)| (Bytes::copy_from_slice(bytes), retention)),
             now: SystemTime::now().into(),
             max_keys: self.max_keys,
+            max_account_keys: self.quota.0,
+            max_account_bytes: self.quota.1,
         };
         self.store.swap(swap).await.expect("the store answers")
     }

@@ -5,7 +5,9 @@
 
 use std::error::Error;
 use std::fmt;
+use std::future::ready;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,17 +17,30 @@ use crate::ledger::Slot;
 
 mod conformance;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod queue;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
+mod witness;
 
 #[cfg(feature = "redis")]
 pub use self::redis::{Durability, RedisStore};
 pub use conformance::conformance;
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+
+/// How many expired keys a store reclaims before it says that there is no room for a new one.
+const RECLAIM_WHEN_FULL: usize = 256;
+/// How many slots the built-in stores list at a time.
+const PAGE: usize = 1000;
 
 /// A store's answer, when it comes.
 pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
@@ -38,6 +53,23 @@ pub trait Store: Send + Sync + 'static {
 
     /// How many slots take up room, with those that have expired and are not yet reclaimed.
     fn held(&self) -> Reply<'_, u64>;
+
+    /// Lists some slots, from the start or from an earlier [`Page::next`]. A walk through all
+    /// pages must meet each slot that is live throughout it, and may meet others or one twice.
+    /// The default is `None`: the store cannot list.
+    fn list(&self, _from: Option<Bytes>) -> Reply<'_, Option<Page>> {
+        Box::pin(ready(Ok(None)))
+    }
+
+    /// Ends the refusals of a store that has [lost keys](StoreError::lost).
+    fn accept_loss(&self) -> Reply<'_, ()> {
+        Box::pin(ready(Ok(())))
+    }
+
+    /// The most bytes that it can ever hold, if it knows.
+    fn capacity(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A compare-and-swap on one slot. With neither `expected` nor `new`, it is a read.
@@ -49,10 +81,58 @@ pub struct Swap {
     pub expected: Option<Bytes>,
     /// What it then holds, and for how long.
     pub new: Option<(Bytes, Duration)>,
-    /// The caller's clock. A store that several machines share should expire by its own.
+    /// The caller's clock, which never jumps while its process lives. A store that several
+    /// machines share should expire by its own.
     pub now: UnixTime,
     /// An empty slot is not filled while this many are live.
     pub max_keys: u64,
+    /// Nor while its [account](Slot::account) has this many. A slot that is replaced stays with
+    /// the account that filled it.
+    pub max_account_keys: u64,
+    /// Nor while its account's values take this many bytes.
+    pub max_account_bytes: u64,
+}
+
+impl Swap {
+    /// A read of `slot`, with no limits. Set `expected` and `new` to make it a write.
+    pub fn read(slot: Slot, now: UnixTime) -> Self {
+        Self {
+            slot,
+            expected: None,
+            new: None,
+            now,
+            max_keys: u64::MAX,
+            max_account_keys: u64::MAX,
+            max_account_bytes: u64::MAX,
+        }
+    }
+
+    /// Why an empty slot may not be filled, given all keys and the account's keys and bytes.
+    fn refusal(&self, held: u64, (keys, bytes): (u64, u64)) -> Option<Swapped> {
+        let over_quota = keys >= self.max_account_keys || bytes >= self.max_account_bytes;
+        (held >= self.max_keys)
+            .then_some(Swapped::Full)
+            .or(over_quota.then_some(Swapped::OverQuota))
+    }
+}
+
+/// One step of [`Store::list`].
+#[derive(Clone, Debug)]
+pub struct Page {
+    /// Each slot, with the first [`Page::START`] bytes of its value, or more.
+    pub slots: Vec<(Slot, Bytes)>,
+    /// Where to go on, unless this is the end.
+    pub next: Option<Bytes>,
+}
+
+impl Page {
+    /// How much of a value tells how far its work has come. It is short of any response.
+    pub const START: usize = 50;
+
+    /// A page of a store that lists in order, whose `next` is the last slot.
+    fn in_order(slots: Vec<(Slot, Bytes)>) -> Self {
+        Self { next: slots.last().map(|(slot, _)| Bytes::copy_from_slice(slot.as_bytes())), slots }
+    }
 }
 
 /// What came of a [`Swap`].
@@ -64,20 +144,40 @@ pub enum Swapped {
     Found(Option<Bytes>),
     /// Nothing changed, because there is no room for another key.
     Full,
+    /// Nothing changed, because the account has no room for another key.
+    OverQuota,
 }
 
 /// A store could not be opened, reached or read.
-#[derive(Debug)]
-pub struct StoreError(Box<dyn Error + Send + Sync>);
+#[derive(Clone, Debug)]
+pub struct StoreError {
+    cause: Arc<dyn Error + Send + Sync>,
+    lost: bool,
+}
 
 impl StoreError {
     /// Wraps the cause, which may be a message. It is logged, so it must hold no credentials.
     pub fn new(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self(cause.into())
+        Self { cause: cause.into().into(), lost: false }
+    }
+
+    /// The store has lost live keys. It changed nothing, and will fail in this way until
+    /// [`Store::accept_loss`] is called.
+    pub fn lost(how: impl fmt::Display) -> Self {
+        let message = format!(
+            "{how}, so retries could run twice; keyed requests are refused until \
+             Ledger::accept_loss is called"
+        );
+        Self { lost: true, ..Self::new(message) }
+    }
+
+    /// Whether it was made by [`StoreError::lost`].
+    pub fn is_loss(&self) -> bool {
+        self.lost
     }
 }
 
-impl<S: Store + ?Sized> Store for std::sync::Arc<S> {
+impl<S: Store + ?Sized> Store for Arc<S> {
     fn swap(&self, swap: Swap) -> Reply<'_, Swapped> {
         S::swap(self, swap)
     }
@@ -85,17 +185,29 @@ impl<S: Store + ?Sized> Store for std::sync::Arc<S> {
     fn held(&self) -> Reply<'_, u64> {
         S::held(self)
     }
+
+    fn list(&self, from: Option<Bytes>) -> Reply<'_, Option<Page>> {
+        S::list(self, from)
+    }
+
+    fn accept_loss(&self) -> Reply<'_, ()> {
+        S::accept_loss(self)
+    }
+
+    fn capacity(&self) -> Option<u64> {
+        S::capacity(self)
+    }
 }
 
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "store of idempotency keys: {}", self.0)
+        write!(f, "store of idempotency keys: {}", self.cause)
     }
 }
 
 impl Error for StoreError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.0.source()
+        self.cause.source()
     }
 }
 
@@ -112,6 +224,7 @@ impl fmt::Debug for Swapped {
             Self::Found(None) => f.write_str("Found(nothing)"),
             Self::Found(Some(bytes)) => write!(f, "Found({} bytes)", bytes.len()),
             Self::Full => f.write_str("Full"),
+            Self::OverQuota => f.write_str("OverQuota"),
         }
     }
 }

@@ -84,3 +84,26 @@ async fn half_a_response_is_never_replayed_as_a_whole_one() {
     }
     assert_eq!(shop.runs(), 1);
 }
+
+#[tokio::test]
+async fn a_64_mib_upload_reaches_its_handler_whole_with_its_trailers_and_runs_once() {
+    let upload = |last: u8| {
+        let pieces = (0..1024).map(move |n| vec![if n == 1023 { last } else { n as u8 }; 64 << 10]);
+        let trailers = HeaderMap::from_iter([(http::header::ETAG, "1".parse().unwrap())]);
+        let body = Body::from_stream(stream::iter(pieces.map(io::Result::Ok)));
+        let body = Body::new(body.with_trailers(std::future::ready(Some(Ok(trailers)))));
+        request("POST /", "ada", "k", body)
+    };
+    let check = async |body: Body| {
+        let body = body.collect().await.unwrap();
+        assert_eq!(body.trailers().unwrap()["etag"], "1");
+        let bytes = body.to_bytes();
+        assert!(bytes.chunks(64 << 10).enumerate().all(|(n, piece)| piece == [n as u8; 64 << 10]));
+        bytes.len().to_string()
+    };
+    let mut shop = Shop::new();
+    shop.router = Router::new().route("/", post(check)).layer(shop.layer());
+    assert_eq!(shop.send(upload(255)).await.body, (64 << 20).to_string());
+    assert_eq!(shop.send(upload(255)).await.header("idempotent-replayed"), Some("true"));
+    assert_eq!(shop.send(upload(0)).await.error(), "409 idempotency_conflict");
+}

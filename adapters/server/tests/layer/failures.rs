@@ -28,16 +28,18 @@ async fn the_handler_finishes_and_is_stored_after_the_client_hangs_up() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_429_or_a_marked_response_frees_the_key() {
+async fn a_401_403_429_or_a_marked_response_frees_the_key() {
     let shop = Shop::new().serving(async |run| match run {
         1 => (StatusCode::TOO_MANY_REQUESTS, None, ()),
         2 => (StatusCode::SERVICE_UNAVAILABLE, Some(Extension(NotApplied)), ()),
+        3 => (StatusCode::UNAUTHORIZED, None, ()),
+        4 => (StatusCode::FORBIDDEN, None, ()),
         _ => (StatusCode::OK, None, ()),
     });
-    for status in [429, 503, 200, 200] {
+    for status in [429, 503, 401, 403, 200, 200] {
         assert_eq!(shop.pay("k").await.status, status);
     }
-    assert_eq!(shop.runs(), 3);
+    assert_eq!(shop.runs(), 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,6 +4,8 @@
 mod bodies;
 mod client;
 mod failures;
+mod meaning;
 mod outages;
+mod pressure;
 mod replay;
 mod shop;

@@ -6,6 +6,7 @@ use axum::{Router, response::AppendHeaders};
 use http::StatusCode;
 use redrive_server::ConflictStyle;
 use redrive_server::ledger::Rules;
+use tokio::time::Instant;
 
 use crate::shop::*;
 
@@ -90,14 +91,35 @@ async fn reads_and_keyless_writes_pass_through_unless_a_key_is_required() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_copy_of_a_running_request_is_asked_to_wait() {
-    let shop = Shop::new().serving(|run| receipt_after(5, run));
-    let first = tokio::spawn(shop.pay("k"));
-    seconds(1).await;
-    let copy = shop.pay("k").await;
-    assert_eq!(copy.error(), "409 idempotency_in_progress");
-    assert_eq!(copy.header("retry-after"), Some("1"));
-    assert_eq!((&*first.await.unwrap().body, shop.runs()), ("receipt 1", 1));
+async fn a_copy_waits_ten_seconds_for_the_first_s_answer() {
+    for status in [None, Some(StatusCode::SERVICE_UNAVAILABLE)] {
+        let shop = Shop::new();
+        let layer = status.map_or(shop.layer(), |status| shop.layer().in_progress_status(status));
+        let (shop, start) = (shop.behind(layer, |run| receipt_after(15, run)), Instant::now());
+        tokio::spawn(shop.pay("k"));
+        seconds(1).await;
+        let copy = shop.pay("k").await;
+        let status = status.map_or(409, |status| status.as_u16());
+        assert_eq!(copy.error(), format!("{status} idempotency_in_progress"));
+        assert_eq!((copy.header("retry-after"), start.elapsed().as_secs()), (Some("1"), 11));
+        let copy = shop.pay("k").await;
+        assert_eq!((&*copy.body, start.elapsed().as_secs(), shop.runs()), ("receipt 1", 15, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_copy_runs_if_the_first_frees_the_key_unless_its_caller_has_gone() {
+    for (patience, runs) in [(9, 2), (1, 1)] {
+        let shop = Shop::new().serving(async |_| {
+            seconds(3).await;
+            StatusCode::UNAUTHORIZED
+        });
+        tokio::spawn(shop.pay("k"));
+        seconds(1).await;
+        _ = tokio::time::timeout(Duration::from_secs(patience), shop.pay("k")).await;
+        shop.ledger.drain().await;
+        assert_eq!(shop.runs(), runs);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -113,7 +135,8 @@ async fn a_key_lasts_24_hours() {
 #[tokio::test(start_paused = true)]
 async fn a_handler_that_outlives_its_lease_and_its_key_is_still_running() {
     let rules = Rules { key_lifetime: Duration::from_secs(5), ..Rules::DEFAULT };
-    let shop = Shop::new().rules(rules).serving(|run| receipt_after(300, run));
+    let shop = Shop::new().rules(rules).with(|ledger| ledger.copy_wait(Duration::ZERO));
+    let shop = shop.serving(|run| receipt_after(300, run));
     let first = tokio::spawn(shop.pay("k"));
     for _ in 0..299 {
         seconds(1).await;

@@ -12,7 +12,7 @@ use http::HeaderMap;
 use http_body_util::BodyExt;
 use redrive::UnixTime;
 use redrive_server::ledger::{Rules, Slot};
-use redrive_server::store::{MemoryStore, Reply, Store, StoreError, Swap, Swapped};
+use redrive_server::store::{MemoryStore, Page, Reply, Store, StoreError, Swap, Swapped};
 use redrive_server::{IdempotencyLayer, Ledger};
 use tower::ServiceExt;
 
@@ -23,6 +23,8 @@ pub(crate) enum Link {
     Down,
     LosesReplies,
     Hangs,
+    /// Takes reservations, and no answer of any size.
+    DropsLargeWrites,
 }
 
 #[derive(Default)]
@@ -37,7 +39,8 @@ impl Store for Flaky {
         self.swaps.fetch_add(1, SeqCst);
         let link = *self.link.lock().unwrap();
         Box::pin(async move {
-            if link == Link::Down {
+            let large = swap.new.as_ref().is_some_and(|(bytes, _)| bytes.len() > 1000);
+            if link == Link::Down || link == Link::DropsLargeWrites && large {
                 return Err(StoreError::new("down"));
             }
             let swapped = self.memory.swap(swap).await;
@@ -51,6 +54,10 @@ impl Store for Flaky {
 
     fn held(&self) -> Reply<'_, u64> {
         self.memory.held()
+    }
+
+    fn list(&self, from: Option<bytes::Bytes>) -> Reply<'_, Option<Page>> {
+        self.memory.list(from)
     }
 }
 
@@ -80,6 +87,10 @@ impl Shop {
 
     pub(crate) fn rules(self, rules: Rules) -> Self {
         Self { ledger: self.ledger.rules(rules), ..self }
+    }
+
+    pub(crate) fn with(self, change: impl FnOnce(Ledger) -> Ledger) -> Self {
+        Self { ledger: change(self.ledger), ..self }
     }
 
     pub(crate) fn layer(&self) -> IdempotencyLayer {

@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use axum::{Extension, Router, routing::post};
+use axum::routing::{MethodRouter, post};
+use axum::{Extension, Router};
 use redrive_server::ledger::{Rules, Ticket};
 use redrive_server::store::Store;
 use redrive_server::{IdempotencyLayer, Ledger};
@@ -46,24 +47,29 @@ pub(crate) async fn serve(store: impl Store) {
         ticket.to_string()
     };
     let ledger = Ledger::new(store).rules(Rules { lease, ..Rules::DEFAULT });
+    listen(ledger.copy_wait(Duration::ZERO), post(pay)).await;
+}
+
+pub(crate) async fn listen(ledger: Ledger, pay: MethodRouter) {
     let layer = IdempotencyLayer::new(ledger, |_| Some("ada".into()));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     println!("listening on {}", listener.local_addr().unwrap());
     // The pipe closes if the test dies without killing this process.
     thread::spawn(|| std::process::exit(std::io::stdin().read(&mut [0]).map_or(1, |_| 0)));
-    axum::serve(listener, Router::new().route("/", post(pay)).layer(layer)).await.unwrap();
+    axum::serve(listener, Router::new().route("/", pay).layer(layer)).await.unwrap();
+}
+
+/// The arguments with which this binary runs the calling test.
+pub(crate) fn this_test() -> [String; 4] {
+    [thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]
+        .map(Into::into)
 }
 
 impl Server {
     /// Runs the calling test again, as a server.
     pub(crate) fn start(store: &str, dir: &Path, lease_seconds: u64) -> Self {
         let mut child = Command::new(env::current_exe().unwrap())
-            .args([
-                thread::current().name().unwrap(),
-                "--exact",
-                "--include-ignored",
-                "--nocapture",
-            ])
+            .args(this_test())
             .env("SERVE_STORE", store)
             .env("SERVE_DIR", dir)
             .env("SERVE_LEASE", lease_seconds.to_string())
@@ -79,21 +85,27 @@ impl Server {
 }
 
 pub(crate) fn begin(address: &str, key: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    try_begin(address, key).unwrap()
+}
+
+fn try_begin(address: &str, key: &str) -> std::io::Result<TcpStream> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
     let head =
         format!("POST / HTTP/1.1\r\nhost: shop\r\nconnection: close\r\nidempotency-key: {key}");
-    stream
-        .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{key}", key.len()).as_bytes())
-        .unwrap();
-    stream
+    stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{key}", key.len()).as_bytes())?;
+    Ok(stream)
 }
 
 /// The status and body.
 pub(crate) fn pay(address: &str, key: &str) -> (u16, String) {
+    try_pay(address, key).expect("the server answers")
+}
+
+pub(crate) fn try_pay(address: &str, key: &str) -> Option<(u16, String)> {
     let mut answer = String::new();
-    begin(address, key).read_to_string(&mut answer).unwrap();
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+    try_begin(address, key).ok()?.read_to_string(&mut answer).ok()?;
+    Some((answer.get(9..12)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.into()))
 }
 
 /// The key and ticket of each run.

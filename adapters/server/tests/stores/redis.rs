@@ -7,13 +7,17 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
+use http::StatusCode;
 use redrive_server::Ledger;
-use redrive_server::ledger::{Fingerprint, Refusal, Slot, Verdict};
+use redrive_server::ledger::{Fingerprint, Refusal, Slot, Stored, Verdict};
 use redrive_server::store::{Durability, RedisStore, conformance};
 use tempfile::tempdir;
+use tokio::sync::oneshot;
 
+use crate::any::{self, Did, answer, run};
 use crate::fixture;
 use crate::process::*;
+use crate::relay::Relay;
 
 const DURABLE: &str = "--appendonly yes --appendfsync always";
 
@@ -48,9 +52,21 @@ impl Redis {
         redis
     }
 
+    async fn store(&self) -> RedisStore {
+        RedisStore::connect(&self.url).await.unwrap()
+    }
+
+    fn reports(&self, line: &str) {
+        until(|| self.query::<String>(&["INFO"]).is_ok_and(|info| info.contains(line)));
+    }
+
     fn ask(&self, words: &[&str]) -> redis::RedisResult<()> {
+        self.query(words)
+    }
+
+    fn query<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
         let mut connection = redis::Client::open(&*self.url)?.get_connection()?;
-        redis::cmd(words[0]).arg(&words[1..]).exec(&mut connection)
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut connection)
     }
 }
 
@@ -59,7 +75,8 @@ impl Redis {
 async fn it_conforms() {
     let dir = tempdir().unwrap();
     let redis = Redis::start(dir.path(), DURABLE);
-    conformance(&RedisStore::connect(&redis.url).await.unwrap()).await;
+    conformance(&redis.store().await).await;
+    any::keys_in_doubt_are_listed(redis.store().await).await;
 }
 
 #[tokio::test]
@@ -72,35 +89,135 @@ async fn it_opens_the_first_format_and_refuses_a_newer_one() {
     fixture::check(connect().await.unwrap()).await;
     redis.ask(&["INCR", "redrive:format"]).unwrap();
     let error = connect().await.unwrap_err().to_string();
-    assert!(error.contains("format 2, newer"), "{error}");
+    assert!(error.contains("format 3, newer"), "{error}");
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_redis_that_could_forget_keys_is_refused() {
     let evicting = "--appendonly yes --maxmemory 100mb --maxmemory-policy volatile-lru";
-    for (settings, advice) in [("", "--appendonly yes"), (evicting, "noeviction")] {
+    for (settings, durability, advice) in [
+        ("", Durability::Checked, "--appendonly yes"),
+        (evicting, Durability::Checked, "noeviction"),
+        (evicting, Durability::Trusted, "noeviction"),
+        ("--cluster-enabled yes", Durability::Trusted, "cluster mode"),
+    ] {
         let dir = tempdir().unwrap();
         let redis = Redis::start(dir.path(), settings);
-        let error = RedisStore::connect(&redis.url).await.unwrap_err().to_string();
+        let error = RedisStore::connect_with(&redis.url, durability).await.unwrap_err().to_string();
         assert!(error.contains(advice), "{error}");
     }
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_redis_out_of_memory_is_a_full_store() {
+async fn at_maxmemory_it_keeps_running_work_s_answer_and_starts_no_more_until_keys_expire() {
     let dir = tempdir().unwrap();
     let redis = Redis::start(dir.path(), DURABLE);
-    let ledger = Ledger::new(RedisStore::connect(&redis.url).await.unwrap());
-    let run = |key: &str| {
-        let slot = Slot::item("ada", &key.parse().unwrap());
-        ledger.run(slot, Fingerprint::of(&[]), async |_| (Verdict::Unknown(None), ()))
+    let ledger = Ledger::new(redis.store().await);
+    let ((began, begun), (release, released)) = (oneshot::channel(), oneshot::channel());
+    let work = async |_| {
+        began.send(()).unwrap();
+        released.await.unwrap();
+        (Verdict::Answered(Stored::new(StatusCode::OK, vec![0; 1_000_000])), ())
     };
-    run("old").await.unwrap();
-    redis.ask(&["CONFIG", "SET", "maxmemory", "1"]).unwrap();
-    assert_eq!(run("new").await.unwrap_err(), Refusal::Full);
-    assert!(matches!(run("old").await, Err(Refusal::Unknown(..))));
+    let meanwhile = async {
+        begun.await.unwrap();
+        for n in 0..20 {
+            answer(&ledger, "ada", &n.to_string(), 1_000_000).await.unwrap();
+        }
+        redis.ask(&["CONFIG", "SET", "maxmemory", "15mb"]).unwrap();
+        assert_eq!(run(&ledger, "new").await, Err(Refusal::Full));
+        release.send(()).unwrap();
+    };
+    tokio::join!(ledger.run(any::slot("k"), Fingerprint::of(&[]), work), meanwhile).0.unwrap();
+    assert_eq!(run(&Ledger::new(redis.store().await), "k").await, Ok(Did::Replay));
+
+    let day_passes = "redis.call('HINCRBY', KEYS[1], 'time', '100000000')
+                      redis.call('HINCRBY', KEYS[1], 'skew', '-100000000')";
+    redis
+        .ask(&["EVAL", &format!("redis.call('DEL', '') {day_passes}"), "1", "redrive:ledger"])
+        .unwrap();
+    assert_eq!(run(&ledger, "reclaims").await, Err(Refusal::Full));
+    assert_eq!(run(&ledger, "new").await, Ok(Did::Run));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn one_account_gets_half_of_maxmemory() {
+    let dir = tempdir().unwrap();
+    let redis = Redis::start(dir.path(), "--appendonly yes --maxmemory 20mb");
+    let ledger = Ledger::new(redis.store().await);
+    for n in 0..120 {
+        let expected = if n < 105 { Ok(Did::Run) } else { Err(Refusal::OverQuota) };
+        assert_eq!(answer(&ledger, "ada", &n.to_string(), 100_000).await, expected, "{n}");
+    }
+    assert_eq!(answer(&ledger, "bob", "k", 100_000).await, Ok(Did::Run));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_flush_or_a_restart_without_all_data_stops_keyed_work_until_it_is_accepted() {
+    for (harm, why) in [("flush", "flushed"), ("empty", "without its data"), ("old", "earlier")] {
+        let dir = tempdir().unwrap();
+        let redis = Redis::start(dir.path(), "");
+        let (port, url) = (redis.port, redis.url.clone());
+        let connect = async || RedisStore::connect_with(&url, Durability::Trusted).await.unwrap();
+        if harm == "old" {
+            connect().await;
+            redis.ask(&["SAVE"]).unwrap();
+        }
+        let mut redis = Some(redis);
+        let harm = async || match harm {
+            "flush" => redis.as_ref().unwrap().ask(&["FLUSHALL"]).unwrap(),
+            _ => {
+                drop(redis.take());
+                redis = Some(Redis::start_on(port, dir.path(), ""));
+            }
+        };
+        any::a_loss_stops_keyed_work_until_it_is_accepted(connect, harm, why).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_jump_of_the_clock_expires_no_key() {
+    let dir = tempdir().unwrap();
+    let redis = Redis::start(dir.path(), DURABLE);
+    let jump = async |millis: i64| {
+        redis.ask(&["HINCRBY", "redrive:ledger", "skew", &(-millis).to_string()]).unwrap();
+    };
+    any::a_jump_of_the_clock_expires_no_key(async || redis.store().await, jump).await;
+    let keyspace: String = redis.query(&["INFO", "keyspace"]).unwrap();
+    assert!(keyspace.contains("expires=0"), "Redis's own clock could expire keys: {keyspace}");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn it_follows_a_failover_whether_the_old_primary_steps_down_or_hangs() {
+    for hangs in [false, true] {
+        let dirs = [tempdir().unwrap(), tempdir().unwrap()];
+        let settings = format!("{DURABLE} --repl-diskless-sync-delay 0");
+        let [old, new] = dirs.each_ref().map(|dir| Redis::start(dir.path(), &settings));
+        new.ask(&["REPLICAOF", "127.0.0.1", &old.port.to_string()]).unwrap();
+        new.reports("master_link_status:up");
+        let error = RedisStore::connect(&new.url).await.unwrap_err().to_string();
+        assert!(error.contains("replica"), "{error}");
+
+        let relay = Relay::to(old.port).await;
+        let store = RedisStore::connect(&format!("redis://127.0.0.1:{}", relay.port)).await;
+        let ledger = Ledger::new(store.unwrap());
+        assert_eq!(run(&ledger, "before").await, Ok(Did::Run));
+        old.ask(&["FAILOVER"]).unwrap();
+        new.reports("role:master");
+        old.reports("no-failover");
+        if hangs {
+            old.ask(&["CLIENT", "PAUSE", "600000"]).unwrap();
+        }
+        relay.point_to(new.port);
+        assert_eq!(any::once_available(&ledger, "after").await, Ok(Did::Run));
+        assert_eq!(run(&ledger, "before").await, Ok(Did::Replay));
+    }
 }
 
 #[tokio::test]
