@@ -202,10 +202,11 @@ impl Adapter {
 }
 
 impl Caller {
-    /// Makes a call and reads its body. It is buffered unless its extensions hold a [`Reading`].
+    /// Makes a call and reads its body. Without a [`Reading`] in its extensions, it is read as the
+    /// adapter does by default.
     pub async fn call(&self, request: Request<impl Into<Payload>>) -> Observed {
-        let mut request = request.map(Into::into);
-        let reading = *request.extensions_mut().get_or_insert(Reading::Buffered);
+        let request = request.map(Into::into);
+        let reading = request.extensions().get().copied().unwrap_or(Reading::Buffered);
         let result = match &*self.0 {
             Client::Ureq(client) => {
                 let client = client.clone();

@@ -1,7 +1,7 @@
 //! Retries for a plain `reqwest::Client`.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 
 use http::Extensions;
 use redrive_std::adapter::Setup;
@@ -13,7 +13,8 @@ use redrive_tokio::adapter::Tokio;
 use reqwest::{ClientBuilder, RequestBuilder, Response};
 use tower::timeout::TimeoutLayer;
 
-use crate::transport::{Over, Shell};
+use crate::leg::Leg;
+use crate::transport::{at_once, in_general, start};
 use crate::{Rebuild, redirect};
 
 /// A `reqwest::Client` that retries. Its clones share their connections and budgets.
@@ -121,10 +122,24 @@ impl<'a> IntoFuture for Sending<'a> {
         Box::pin(async move {
             let request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
-            let (mut exchange, shell) = Shell::new(setup, request, &self.extensions)?;
-            let over = Over::new(&mut exchange, shell, reqwest.clone());
-            let ended = exchange.run::<Tokio, _>(&over).await?;
-            Ok(over.respond(ended, Some))
+            let (mut first, mut begun) = (None, None);
+            if let (Some((copy, read)), Some(first)) =
+                (start(&mut first, setup, &request, &self.extensions), &mut first)
+            {
+                begun = match first.head::<Tokio, _>(pin!(Leg::send(reqwest, copy, read))).await {
+                    Some(Ok(response)) => match at_once(first, response) {
+                        Ok(response) => return Ok(response),
+                        Err(begun) => Some(begun),
+                    },
+                    failed => failed.and_then(Result::err).map(Err),
+                };
+            }
+            Box::pin(in_general(
+                (setup, request, &self.extensions),
+                (reqwest.clone(), Some),
+                (first, begun),
+            ))
+            .await
         })
     }
 }

@@ -23,6 +23,7 @@
 
 mod boundary;
 mod client;
+mod leg;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod payload;

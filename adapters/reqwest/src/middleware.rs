@@ -13,7 +13,8 @@ use redrive_tokio::adapter::Tokio;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 
-use crate::transport::{self, Leg, Over, Shell};
+use crate::leg::{self, Leg};
+use crate::transport::{at_once, in_general, start};
 
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
@@ -119,20 +120,42 @@ impl Middleware for RetryMiddleware {
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
         let place = Box::new_uninit();
         let call = Box::write(place, async move {
+            let (mut first, mut begun) = (None, None);
+            let sending =
+                start(&mut first, &self.setup, &request, extensions).map(|(copy, read)| {
+                    if self.below.is_some() {
+                        extensions.insert(Read(read));
+                    }
+                    next.clone().run(copy, extensions)
+                });
+            if let (Some(mut sending), Some(first)) = ({ sending }, &mut first) {
+                begun = match first.head::<Tokio, _>(Pin::new(&mut sending)).await {
+                    Some(Ok(response)) => match at_once(first, response) {
+                        Ok(response) => return Ok(response),
+                        Err(begun) => Some(begun),
+                    },
+                    failed => failed.and_then(Result::err).map(|error| Err(fault(error))),
+                };
+            }
+            // What the first request's middleware left there is no setting of this call.
+            let settings =
+                Box::new(first.as_ref().map_or_else(|| extensions.clone(), |_| Extensions::new()));
             let spare = self.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
-            let (mut exchange, shell) =
-                Shell::new(&self.setup, request, extensions).map_err(Error::middleware)?;
             let leg = Lent {
                 next,
                 extensions: Mutex::new(extensions),
                 spare,
                 below: self.below.as_ref(),
             };
-            let over = Over::new(&mut exchange, shell, leg);
-            let ended = exchange.run::<Tokio, _>(&over).await.map_err(Error::middleware)?;
-            Ok(over.respond(ended, |leg| {
+            let kept = |leg: Lent<'_>| {
                 Some(Kept(Arc::clone(leg.below?), leg.extensions.into_inner().clone()))
-            }))
+            };
+            let call = Box::pin(in_general(
+                (&self.setup, request, &settings),
+                (leg, kept),
+                (first, begun),
+            ));
+            call.await.map_err(Error::middleware)
         });
         Box::into_pin(call as Box<dyn Future<Output = _> + Send>)
     }
@@ -146,7 +169,7 @@ impl fmt::Debug for RetryMiddleware {
 
 fn fault(error: Error) -> Fault {
     match error {
-        Error::Reqwest(error) => transport::fault(error),
+        Error::Reqwest(error) => leg::fault(error),
         // Another middleware may have sent anything before it failed.
         Error::Middleware(error) => {
             let error = error.reallocate_into_boxed_dyn_error_without_backtrace();

@@ -64,6 +64,12 @@ pub(crate) enum Payload {
     Rebuilt(Box<(Rebuild, OnceLock<HeaderValue>)>, Arc<Upload>),
 }
 
+/// Whether a body is in memory, and too short for its progress to matter.
+#[inline]
+pub(crate) fn is_short(body: &reqwest::Body) -> bool {
+    body.as_bytes().is_some_and(|bytes| bytes.len() < Upload::LONG)
+}
+
 fn adopt(body: reqwest::Body) -> Body {
     match body.as_bytes() {
         Some(_) => in_memory(body).unwrap_or_default().into(),
@@ -74,9 +80,7 @@ fn adopt(body: reqwest::Body) -> Body {
 impl Payload {
     /// Takes the body out of `request`, unless reqwest can clone it and it needs no watching.
     pub(crate) fn take(request: &mut Request, rebuild: Option<Rebuild>) -> Self {
-        let needs_watching =
-            |body: &mut reqwest::Body| body.as_bytes().is_none_or(|b| b.len() >= Upload::LONG);
-        match (request.body_mut().take_if(needs_watching), rebuild) {
+        match (request.body_mut().take_if(|body| !is_short(body)), rebuild) {
             (_, Some(rebuild)) => {
                 Self::Rebuilt(Box::new((rebuild, OnceLock::new())), Arc::default())
             }

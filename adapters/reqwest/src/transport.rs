@@ -1,187 +1,175 @@
 //! One call's requests, between the `http` crate's types and reqwest's.
 
 use std::mem::{swap, take};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use http::request::Parts;
 use http::{Extensions, Method, Uri};
 use redrive_std::adapter::{
-    Exchange, Fault, Foreign, Limit, Received, Rest, Setup, Streaming, Transport,
+    Exchange, Fault, First, Foreign, Limit, Outline, Received, Rest, Setup, Transport,
 };
-use redrive_std::{Effect, Error, Outcome, Reading, Safety};
+use redrive_std::{Error, Reading, Safety};
 use redrive_tokio::ResponseBody;
-use redrive_tokio::adapter::{Piped, Tokio, classify, in_memory};
+use redrive_tokio::adapter::{Piped, Tokio, in_memory};
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
+use url::Position;
 
-use crate::payload::Payload;
-use crate::redirect::{self, Authorized};
+use crate::leg::{Leg, Route};
+use crate::payload::{Payload, is_short};
 
-/// The way from here to the server.
-pub(crate) trait Leg: Sync {
-    /// `read` is as in [`redirect::send`].
-    fn send(
-        &self,
-        request: Request,
-        read: Option<u32>,
-    ) -> impl Future<Output = Result<Response, Fault>> + Send;
-
-    /// The client with no middleware, if it is known.
-    fn bare(&self) -> Option<&reqwest::Client>;
+/// Starts `request` on the short path, if it can take that. If it may go out now, this gives the
+/// copy to send, and what [`Leg::send`] is told of it.
+#[inline]
+pub(crate) fn start<'a>(
+    first: &mut Option<First<'a>>,
+    setup: &'a Setup,
+    request: &Request,
+    settings: &Extensions,
+) -> Option<(Request, Option<u32>)> {
+    let url = request.url();
+    let (origin, path) =
+        ((url.scheme(), url.authority()), &url[Position::BeforePath..Position::AfterQuery]);
+    let outline =
+        Outline { method: request.method(), origin, path, headers: request.headers(), settings };
+    let is_plain = request.timeout().is_none() && request.body().is_none_or(is_short);
+    (is_plain && First::start::<Tokio>(first, setup, outline)).then_some(())?;
+    Some((copy(request), read(request.method(), first.as_ref()?.safety(), 1)))
 }
 
-impl Leg for reqwest::Client {
-    async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
-        redirect::send(request, read, |request| self.execute(request)).await.map_err(fault)
-    }
+/// What came of the short path's request, and what was read of its body.
+pub(crate) type Begun = Result<Box<(Response, Bytes, Rest)>, Fault>;
 
-    fn bare(&self) -> Option<&reqwest::Client> {
-        Some(self)
-    }
-}
-
-/// reqwest puts the URL, query and all, in its errors' messages, so that is taken out.
-pub(crate) fn fault(error: reqwest::Error) -> Fault {
-    // reqwest reports a `Location` that it cannot parse as a builder's error too, after the request
-    // has had its answer. Only a scheme that it refuses proves that nothing was sent.
-    let outcome = match (error.is_builder(), error.url()) {
-        (true, Some(url)) if !matches!(url.scheme(), "http" | "https") => {
-            Outcome::permanent(Effect::NotApplied)
-        }
-        (true, _) => Outcome::permanent(Effect::Unknown),
-        _ if error.is_redirect() => Outcome::permanent(Effect::Unknown),
-        _ => classify(&error),
+/// Ends the call, if `response` is a small success whose body has arrived with it.
+#[inline]
+pub(crate) fn at_once(first: &mut First<'_>, mut response: Response) -> Result<Response, Begun> {
+    let unread = |response, body, rest| Err(Ok(Box::new((response, body, rest))));
+    let length = response.content_length();
+    let Some(outcome) = first.accepts(response.status(), response.headers(), length) else {
+        return unread(response, Bytes::new(), Rest::Unread);
     };
-    Fault::new(outcome, error.without_url())
+    if length != Some(0) {
+        let polled = pin!(response.chunk()).poll(&mut Context::from_waker(Waker::noop()));
+        response = match polled {
+            Poll::Ready(Ok(Some(body))) if Some(body.len() as u64) == length => {
+                with_body(response, body)
+            }
+            Poll::Ready(Ok(part)) => {
+                return unread(response, part.unwrap_or_default(), Rest::Unread);
+            }
+            Poll::Ready(Err(error)) => {
+                return unread(response, Bytes::new(), Rest::Broken(error.without_url().into()));
+            }
+            Poll::Pending => return unread(response, Bytes::new(), Rest::Unread),
+        };
+    }
+    first.finish::<Tokio>(outcome, response.extensions_mut());
+    Ok(response)
+}
+
+#[inline]
+fn with_body(mut response: Response, body: Bytes) -> Response {
+    let mut builder =
+        http::Response::builder().status(response.status()).version(response.version());
+    builder.headers_mut().into_iter().for_each(|theirs| swap(theirs, response.headers_mut()));
+    builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));
+    builder.url(response.url().clone()).body(body).expect("its parts are a response's").into()
+}
+
+/// Makes a call that the short path did not take, or did not end, by `leg`. `owned` gives a leg
+/// that a download can keep, to resume by.
+pub(crate) async fn in_general<L: Leg, O: Leg + Send + 'static>(
+    (setup, mut request, settings): (&Setup, Request, &Extensions),
+    (leg, owned): (L, impl FnOnce(L) -> Option<O>),
+    (first, begun): (Option<First<'_>>, Option<Begun>),
+) -> Result<Response, Error> {
+    let route = Route::new(leg);
+    let begun = begun.map(|begun| {
+        begun.map(|received| {
+            let (response, body, rest) = *received;
+            Received { response: route.arrived(response), body, rest }
+        })
+    });
+    let uri = Uri::try_from(request.url().as_str()).map_err(Error::rejected)?;
+    let (mut head, ()) = http::Request::new(()).into_parts();
+    (head.method, head.uri, head.headers) =
+        (request.method().clone(), uri.clone(), take(request.headers_mut()));
+    let payload = Payload::take(&mut request, settings.get().cloned());
+    let mut exchange = Exchange::new(setup, head, Some(settings), Reading::BufferedIfSmall);
+    exchange.body(payload.is_replayable(), payload.upload());
+    request.timeout().into_iter().for_each(|&timeout| exchange.transport_timeout(timeout));
+    if route.leg.bare().is_some() {
+        exchange.crosses_origins();
+    }
+    let over = Over { shell: Shell { request, uri, payload }, route };
+    let (Received { response, body, rest }, streaming) =
+        exchange.take_over::<Tokio, _>(&over, first, begun).await?;
+    if let Rest::Ended(None) = rest {
+        return Ok(response.map(|_| body).into());
+    }
+    let response = response.map(|body| Piped(Box::pin(body)));
+    let mut response = ResponseBody::rejoin(Received { response, body, rest }, streaming);
+    let Over { shell, route } = over;
+    if let Some(leg) = owned(route.leg) {
+        let over = || Over { shell, route: Route::new(leg) };
+        response.body_mut().resume_with(over, |streaming, over, error| {
+            Box::pin(async {
+                Ok(Piped(Box::pin(streaming.resume::<Tokio, _>(over, error).await?)))
+            })
+        });
+    }
+    Ok(response.map(Body::wrap).into())
+}
+
+/// The attempt's number, if reqwest may follow its request to another origin.
+#[inline]
+fn read(method: &Method, safety: Safety, attempt: u32) -> Option<u32> {
+    redrive::redirect::is_followed(safety, method.as_str(), 302, false).then_some(attempt)
+}
+
+#[inline]
+fn copy(request: &Request) -> Request {
+    request.try_clone().expect("it has no stream")
 }
 
 /// A request without its headers, which the exchange has.
-pub(crate) struct Shell {
+struct Shell {
     request: Request,
     uri: Uri,
     payload: Payload,
-    authorized: AtomicBool,
 }
 
-impl Shell {
-    #[inline]
-    pub(crate) fn new<'a>(
-        setup: &'a Setup,
-        mut request: Request,
-        settings: &Extensions,
-    ) -> Result<(Exchange<'a>, Self), Error> {
-        let uri = Uri::try_from(request.url().as_str()).map_err(Error::rejected)?;
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        (head.method, head.uri, head.headers) =
-            (request.method().clone(), uri.clone(), take(request.headers_mut()));
-        let payload = Payload::take(&mut request, settings.get().cloned());
-        let mut exchange = Exchange::new(setup, head, Some(settings), Reading::BufferedIfSmall);
-        exchange.body(payload.is_replayable(), payload.upload());
-        if let Some(&timeout) = request.timeout() {
-            exchange.transport_timeout(timeout);
-        }
-        Ok((exchange, Self { request, uri, payload, authorized: false.into() }))
-    }
-}
-
-pub(crate) struct Over<L> {
+struct Over<L> {
     shell: Shell,
-    leg: L,
-}
-
-impl<L: Leg> Over<L> {
-    #[inline]
-    pub(crate) fn new(exchange: &mut Exchange<'_>, shell: Shell, leg: L) -> Self {
-        if leg.bare().is_some() {
-            exchange.crosses_origins();
-        }
-        Self { shell, leg }
-    }
-
-    /// The response as reqwest's own. `owned` gives a leg that a download can keep, to resume by.
-    #[inline]
-    pub(crate) fn respond<O: Leg + Send + 'static>(
-        self,
-        (received, streaming): (Received<Piped<Body>>, Option<Box<Streaming>>),
-        owned: impl FnOnce(L) -> Option<O>,
-    ) -> Response {
-        if let Rest::Ended(None) = received.rest {
-            return received.response.map(|_| received.body).into();
-        }
-        let mut response = ResponseBody::rejoin(received, streaming);
-        let Self { shell, leg } = self;
-        if let Some(leg) = owned(leg) {
-            let over = || Over { shell, leg };
-            response.body_mut().resume_with(over, |streaming, over, error| {
-                Box::pin(streaming.resume::<Tokio, _>(over, error))
-            });
-        }
-        response.map(Body::wrap).into()
-    }
+    route: Route<L>,
 }
 
 impl<L: Leg> Transport for Over<L> {
-    type Body = Piped<Body>;
+    type Body = Body;
 
-    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
-    fn send(
-        &self,
-        head: Parts,
-        limit: &Limit,
-    ) -> impl Future<Output = Result<http::Response<Self::Body>, Fault>> {
-        async move {
-            let mut request = self.shell.request.try_clone().expect("a stream was taken out of it");
-            *request.headers_mut() = head.headers;
-            if head.uri != self.shell.uri {
-                *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
-            }
-            if !matches!(self.shell.payload, Payload::Inline) {
-                Box::pin(self.shell.payload.open(&mut request)).await.map_err(Fault::rejected)?;
-            }
-            let mut response =
-                match self.leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some()) {
-                    Some(bare) => {
-                        // A request that brings its own `Authorization` is taken to have no default.
-                        if !self.shell.authorized.load(Relaxed) {
-                            redirect::blank_defaults(request.headers_mut());
-                        }
-                        Box::pin(bare.send(request, None)).await?
-                    }
-                    None => {
-                        let is_read = limit.safety() == Safety::Read
-                            && matches!(head.method, Method::GET | Method::HEAD);
-                        self.leg.send(request, is_read.then(|| limit.attempt())).await?
-                    }
-                };
-            if response.status().is_redirection()
-                && response.extensions_mut().remove::<Authorized>().is_some()
-            {
-                self.shell.authorized.store(true, Relaxed);
-            }
-            // The URL travels as an extension, which only a builder can add.
-            let mut builder = http::Response::builder();
-            builder
-                .extensions_mut()
-                .into_iter()
-                .for_each(|theirs| swap(theirs, response.extensions_mut()));
-            let mut builder = builder.url(response.url().clone());
-            builder
-                .extensions_mut()
-                .into_iter()
-                .for_each(|theirs| swap(theirs, response.extensions_mut()));
-            Ok(http::Response::from(response).map(|body| Piped(Box::pin(body))))
+    async fn send(&self, head: Parts, limit: &Limit) -> Result<http::Response<Body>, Fault> {
+        let (route, mut request) = (&self.route, copy(&self.shell.request));
+        *request.headers_mut() = head.headers;
+        if head.uri != self.shell.uri {
+            *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
         }
+        if !matches!(self.shell.payload, Payload::Inline) {
+            Box::pin(self.shell.payload.open(&mut request)).await.map_err(Fault::rejected)?;
+        }
+        if let Some(bare) = route.leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some())
+        {
+            return Box::pin(route.send_foreign(bare, request)).await;
+        }
+        let read = read(&head.method, limit.safety(), limit.attempt());
+        route.leg.send(request, read).await.map(|response| route.arrived(response))
     }
 
     fn bytes(&self) -> Option<Bytes> {
         match &self.shell.payload {
-            Payload::Inline => self
-                .shell
-                .request
-                .try_clone()?
-                .body_mut()
-                .take()
-                .map_or(Some(Bytes::new()), in_memory),
+            Payload::Inline => {
+                copy(&self.shell.request).body_mut().take().map_or(Some(Bytes::new()), in_memory)
+            }
             Payload::Watched(body, _) => body.bytes().cloned(),
             Payload::Rebuilt(..) => None,
         }

@@ -2,20 +2,19 @@
 
 use std::any::Any;
 use std::fmt::{Debug, Display};
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
-use redrive::{Action, Call, Effect, Millis, Outcome, Safety, TimeLimit};
+use redrive::{Action, Call, Effect, Millis, Outcome, Safety};
 
 use crate::cause::{Own, causes};
+use crate::nest::Nest;
 use crate::origins::Name;
 use crate::retry::ONE_LINERS;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
-use crate::timer::{Alarm, Timer};
+use crate::timer::{Timer, within};
 use crate::{BoxError, Error, Options, Retry, hedge};
 
 /// What a retried function is told about the attempt that it is making.
@@ -76,65 +75,67 @@ pub fn retry_on<
     mut classify: impl FnMut(&E) -> C,
 ) -> impl Future<Output = Result<V, Error<E>>> {
     async move {
+        // The one-liner's first attempt needs no call, so one is made only if that fails.
+        let mut first = None;
+        let (nest, began) = match (client, &options.rare, options.safety) {
+            (None, None, Some(safety)) if safety != Safety::Keyed => {
+                let (mut nest, began) = (Nest::start(options.writes_afresh()), T::now());
+                let timeout = Call::default_timeout(safety);
+                // A blocking function does all its work in this call.
+                let work = pin!(nest.enter(|| function(Attempt {
+                    number: 1,
+                    timeout,
+                    key: None,
+                    call: None
+                })));
+                match within::<T, _>(&mut nest, work, began + timeout.into(), None, move |_| {
+                    Some(timeout)
+                })
+                .await
+                {
+                    Some(Ok(value)) => return Ok(value),
+                    failed => first = Some(failed.and_then(Result::err)),
+                }
+                (nest, began)
+            }
+            _ => match options.settle_function(&client.unwrap_or_else(|| &ONE_LINERS).0) {
+                Ok(()) => (Nest::start(options.writes_afresh()), T::now()),
+                Err(error) => return Err(Error::refused(error, options.resumed_effect())),
+            },
+        };
         let terms = {
             let config = &*client.unwrap_or_else(|| &ONE_LINERS).0;
-            if let Err(error) = options.settle_function(config) {
-                return Err(Error::refused(error, options.resumed_effect()));
-            }
             let shares = client.is_some() || options.scope_name().is_some();
             let origin = shares.then(|| config.origins.lease(Name::of_function(&options)));
             Terms { config, options: &options, origin }
         };
-        let (mut run, mut last) = (Run::start(&terms, T::now(), |call| call), None);
+        let (mut run, mut last) = (Run::start(&terms, nest, began, |call| call), None);
         let mut action = (run.poll(&terms, run.clock.latest), run.clock.began);
         loop {
-            let (attempt, mut until) = match action {
-                (Action::Send { attempt: number, timeout }, now) => {
-                    let key = terms.options.key.clone();
-                    let call = terms.options.hedges.then(|| Box::new(run.call.clone()));
-                    (Attempt { number, timeout, key, call }, now + Duration::from(timeout))
+            let result = match (first.take(), action) {
+                (Some(error), _) => error.map(Err),
+                (_, (Action::Send { attempt: number, timeout }, now)) => {
+                    let work = pin!(run.nest.enter(|| {
+                        let call = terms.options.hedges.then(|| Box::new(run.call.clone()));
+                        function(Attempt { number, timeout, key: terms.options.key.clone(), call })
+                    }));
+                    run.within::<T, _>(work, now + timeout.into(), terms.options.cancel_signal())
+                        .await
                 }
-                (Action::Sleep(wait), _) => {
+                (_, (Action::Sleep(wait), _)) => {
                     action = run.due::<T>(&terms, wait).await;
                     continue;
                 }
-                (end, _) => {
+                (_, (end, _)) => {
                     let report = run.finish(end, terms.options.key.clone(), None);
                     return Err(Error::new(report, run.cut, last, None));
                 }
-            };
-            let result = {
-                // A blocking function does all its work in this call.
-                let mut work = pin!(run.nest.enter(|| function(attempt)));
-                let mut alarm = pin!(Alarm::new());
-                let (run, terms) = (&mut run, &terms);
-                poll_fn(move |cx| {
-                    if let Poll::Ready(result) = run.nest.enter(|| work.as_mut().poll(cx)) {
-                        return Poll::Ready(Some(result));
-                    }
-                    let cancel = terms.options.cancel_signal();
-                    while alarm.as_mut().poll(cx, cancel, || T::sleep_until(until)).is_ready() {
-                        // The default does not cut a call inside, which keeps its own time.
-                        match run.call.limit_at(run.clock.tick(T::now())) {
-                            TimeLimit::DefaultTimeout(_)
-                                if run.nest.is_busy() && !terms.is_cancelled() =>
-                            {
-                                let more = run.call.timeout_after_progress(run.clock.tick(until));
-                                until += Duration::from(more);
-                            }
-                            _ => return Poll::Ready(None),
-                        }
-                    }
-                    Poll::Pending
-                })
-                .await
             };
             let outcome = match result {
                 Some(Ok(value)) => {
                     if terms.origin.is_some() {
                         let _ = run.report(&terms, Outcome::SUCCESS, run.clock.tick(T::now()));
                     }
-                    run.nest.pass_on();
                     return Ok(value);
                 }
                 Some(Err(error)) => {

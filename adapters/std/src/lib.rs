@@ -48,9 +48,9 @@ pub mod adapter {
     pub use crate::function::{hedged, lending, retry_on, unclassified};
     #[cfg(feature = "http")]
     pub use crate::http::{
-        exchange::Exchange, fault::Fault, limit::Limit, reader::Reader, received::Received,
-        received::Rest, streaming::Streaming, tls::tls_outcome, token::Tokens, transport::Foreign,
-        transport::Transport, upload::Upload,
+        exchange::Exchange, fault::Fault, first::First, first::Outline, limit::Limit,
+        reader::Reader, received::Received, received::Rest, streaming::Streaming, tls::tls_outcome,
+        token::Tokens, transport::Foreign, transport::Transport, upload::Upload,
     };
     pub use crate::setup::Setup;
     pub use crate::timer::Timer;

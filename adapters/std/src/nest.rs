@@ -6,15 +6,18 @@ use std::sync::Arc;
 
 use redrive::{Effect, Failure, Outcome};
 
-/// What the calls inside one attempt have done, and may do.
-#[derive(Default)]
+/// A call's place among others: what those inside its attempt have done, and may do.
 pub(crate) struct Nest {
+    /// The call runs inside another's attempt, and has not ended.
+    is_inside: bool,
     flags: Flags,
     #[expect(clippy::box_collection, reason = "every call holds this, and few fill it")]
     failures: Option<Box<Vec<Arc<Failure>>>>,
 }
 
 #[derive(Clone, Copy, Default)]
+// So that it moves as one word.
+#[repr(align(8))]
 struct Flags {
     /// False for what a thread holds outside any attempt.
     is_attempt: bool,
@@ -52,6 +55,23 @@ fn update(change: impl FnOnce(&mut Flags)) -> Flags {
 }
 
 impl Nest {
+    /// Shows a new call to the attempt around it, if there is one.
+    #[inline]
+    pub(crate) fn start(writes_afresh: bool) -> Self {
+        let outer = update(|outer| {
+            outer.running = outer.running.saturating_add(1);
+            outer.wrote_afresh |= writes_afresh;
+        });
+        let flags = Flags { is_attempt: true, single: outer.single, ..Flags::default() };
+        Self { is_inside: outer.is_attempt, flags, failures: None }
+    }
+
+    /// Whether a call that has not failed yet gets one attempt.
+    #[inline]
+    pub(crate) fn is_single(&self) -> bool {
+        self.flags.single
+    }
+
     /// Runs a part of the attempt.
     #[inline]
     pub(crate) fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
@@ -62,7 +82,6 @@ impl Nest {
                 self.0.swap_with_thread();
             }
         }
-        self.flags.is_attempt = true;
         self.swap_with_thread();
         let _leave = Leave(self);
         work()
@@ -90,8 +109,9 @@ impl Nest {
     #[cold]
     pub(crate) fn judge(&mut self, mut outcome: Outcome, needs_own_key: bool) -> Outcome {
         self.pass_on();
-        let Self { flags, failures } = std::mem::take(self);
-        self.flags.single = flags.single || flags.retried || flags.running > 0;
+        let (flags, failures) = (self.flags, self.failures.take());
+        let single = flags.single || flags.retried || flags.running > 0;
+        self.flags = Flags { is_attempt: true, single, ..Flags::default() };
         for failure in failures.iter().flat_map(|all| all.iter()) {
             if Arc::strong_count(failure) > 1 {
                 outcome = outcome.around(failure);
@@ -106,7 +126,7 @@ impl Nest {
 
     /// Tells the attempt around this call what the calls inside it did.
     #[inline]
-    pub(crate) fn pass_on(&self) {
+    fn pass_on(&self) {
         if self.flags.wrote_afresh || self.flags.retried {
             update(|outer| {
                 outer.wrote_afresh |= self.flags.wrote_afresh;
@@ -114,46 +134,40 @@ impl Nest {
             });
         }
     }
-}
 
-/// Shows a call to the attempt around it, if there is one.
-pub(crate) struct Inside(());
-
-impl Inside {
-    /// Also gives the nest for the call's own attempts, and whether it gets only one.
+    /// Tells the attempt around this call that it is over.
     #[inline]
-    pub(crate) fn start(writes_afresh: bool) -> (Self, Nest, bool) {
-        let outer = update(|outer| {
-            outer.running = outer.running.saturating_add(1);
-            outer.wrote_afresh |= writes_afresh;
-        });
-        let flags = Flags { single: outer.single, ..Flags::default() };
-        (Self(()), Nest { flags, failures: None }, outer.single)
+    pub(crate) fn leave(&mut self) {
+        if std::mem::take(&mut self.is_inside) {
+            self.pass_on();
+            update(|outer| outer.running = outer.running.saturating_sub(1));
+        }
     }
 
     #[cold]
     pub(crate) fn gave_up(&self, failure: &Arc<Failure>, is_write: bool) {
-        let outer = update(|outer| {
+        if !self.is_inside {
+            return;
+        }
+        update(|outer| {
             outer.failed = true;
             outer.retried |= failure.binds_outer_call();
             outer.in_doubt |= is_write && failure.effect() != Effect::NotApplied;
         });
-        if outer.is_attempt {
-            FAILURES.with_borrow_mut(|failures| {
-                let failures = failures.get_or_insert_default();
-                // A long attempt may swallow any number, so they go before the list grows.
-                if failures.len() == failures.capacity() {
-                    failures.retain(|failure| Arc::strong_count(failure) > 1);
-                }
-                failures.push(Arc::clone(failure));
-            });
-        }
+        FAILURES.with_borrow_mut(|failures| {
+            let failures = failures.get_or_insert_default();
+            // A long attempt may swallow any number, so they go before the list grows.
+            if failures.len() == failures.capacity() {
+                failures.retain(|failure| Arc::strong_count(failure) > 1);
+            }
+            failures.push(Arc::clone(failure));
+        });
     }
 }
 
-impl Drop for Inside {
+impl Drop for Nest {
     #[inline]
     fn drop(&mut self) {
-        update(|outer| outer.running = outer.running.saturating_sub(1));
+        self.leave();
     }
 }

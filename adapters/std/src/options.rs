@@ -95,7 +95,7 @@ impl fmt::Debug for Save {
 impl Options {
     /// A call of this safety. A [`Safety::Keyed`] one gets a generated key unless it is given one.
     #[inline]
-    pub fn new(safety: Safety) -> Self {
+    pub const fn new(safety: Safety) -> Self {
         Self { safety: Some(safety), key: None, made_key: false, hedges: false, rare: None }
     }
 
@@ -141,6 +141,17 @@ impl Options {
         self
     }
 
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn only(safety: Safety) -> &'static Self {
+        match safety {
+            Safety::Read => const { &Self::new(Safety::Read) },
+            Safety::Repeatable => const { &Self::new(Safety::Repeatable) },
+            Safety::Keyed => const { &Self::new(Safety::Keyed) },
+            Safety::Once => const { &Self::new(Safety::Once) },
+        }
+    }
+
     /// The call's own policy, or else its client's.
     #[inline]
     pub(crate) fn policy_or<'a>(&'a self, usual: &'a Policy) -> &'a Policy {
@@ -165,6 +176,12 @@ impl Options {
     #[inline]
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
         self.rare.as_ref()?.resume.as_ref()
+    }
+
+    /// Whether making the call a second time would be a second write.
+    #[inline]
+    pub(crate) fn writes_afresh(&self) -> bool {
+        self.made_key || matches!(self.safety, Some(Safety::Once) | None)
     }
 
     pub(crate) fn resumed_effect(&self) -> Effect {

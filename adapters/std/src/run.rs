@@ -1,14 +1,15 @@
 //! One call under way: all that happens between its attempts, for functions and HTTP alike.
 
 use std::error::Error;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use redrive::{Action, Call, Key, Millis, Outcome, Safety, Tick, UnixTime};
+use redrive::{Action, Call, Key, Millis, Outcome, Safety, Tick, TimeLimit, UnixTime};
 
 use crate::cause::Cut;
-use crate::nest::{Inside, Nest};
+use crate::nest::Nest;
 use crate::origins::Lease;
 use crate::retry::Config;
 use crate::timer::{self, Timer};
@@ -31,7 +32,6 @@ pub(crate) struct Run {
     pub(crate) clock: Clock,
     /// When a keyed call began, less any time that the machine is known to have been suspended.
     wall: Option<UnixTime>,
-    inside: Option<Inside>,
 }
 
 /// Turns instants into the ticks that a call's origin counts in.
@@ -65,11 +65,11 @@ impl Run {
     #[inline]
     pub(crate) fn start(
         Terms { config, options, origin }: &Terms<'_>,
+        nest: Nest,
         now: Instant,
         prepare: impl FnOnce(Call) -> Call,
     ) -> Self {
         let safety = options.safety.unwrap_or(Safety::Once);
-        let (inside, nest, single) = Inside::start(safety == Safety::Once || options.made_key);
         let policy = options.policy_or(&config.policy);
         let call = prepare(match options.snapshot() {
             Some(snapshot) => snapshot.resume(policy, config.wall()),
@@ -77,12 +77,11 @@ impl Run {
         });
         let first = if origin.is_some() { config.tick(now) } else { Tick(0) };
         Self {
-            call: if single { call.retried_outside() } else { call },
+            call: if nest.is_single() { call.retried_outside() } else { call },
             nest,
             cut: None,
             clock: Clock { began: now, first, latest: first },
             wall: (safety == Safety::Keyed).then(|| config.wall()).flatten(),
-            inside: Some(inside),
         }
     }
 
@@ -151,6 +150,21 @@ impl Run {
         }
     }
 
+    /// Runs an attempt that is not watched for progress, and that may take until `until`.
+    #[inline]
+    pub(crate) fn within<'a, T: Timer, F: Future>(
+        &'a mut self,
+        work: Pin<&'a mut F>,
+        until: Instant,
+        cancel: Option<&'a Cancel>,
+    ) -> impl Future<Output = Option<F::Output>> {
+        let Self { call, clock, nest, .. } = self;
+        timer::within::<T, F>(nest, work, until, cancel, |at| match call.limit_at(clock.tick(at)) {
+            TimeLimit::DefaultTimeout(_) => Some(call.timeout_after_progress(clock.tick(at))),
+            _ => None,
+        })
+    }
+
     /// Ends the attempt in flight.
     #[inline]
     pub(crate) fn report(&mut self, terms: &Terms<'_>, outcome: Outcome, now: Tick) -> Action {
@@ -210,8 +224,6 @@ impl Run {
         key: Option<Arc<str>>,
         inner: Option<&Report>,
     ) -> Report {
-        self.nest.pass_on();
-        let inside = self.inside.take();
         let failure = match end {
             Action::GiveUp(failure) => Some(Arc::new(failure)),
             _ => None,
@@ -227,8 +239,9 @@ impl Run {
         inner.into_iter().for_each(|inner| report.absorb(inner));
         if let Some(failure) = &report.failure {
             trace::gave_up(failure);
-            inside.inspect(|inside| inside.gave_up(failure, self.call.safety() != Safety::Read));
+            self.nest.gave_up(failure, self.call.safety() != Safety::Read);
         }
+        self.nest.leave();
         report
     }
 }

@@ -37,6 +37,16 @@ pub(crate) fn gave_up(failure: &Failure) {
     );
 }
 
+/// Whether anything would record an attempt's span.
+#[cfg(feature = "http")]
+#[inline]
+pub(crate) fn is_on() -> bool {
+    #[cfg(feature = "tracing")]
+    return tracing::span_enabled!(target: "redrive", tracing::Level::INFO);
+    #[cfg(not(feature = "tracing"))]
+    false
+}
+
 /// One HTTP attempt's client span, as OpenTelemetry names it.
 #[cfg(feature = "http")]
 pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);

@@ -110,11 +110,6 @@ impl Body {
         Ok(body)
     }
 
-    /// Whether an attempt's copy must be made by [`Body::open`].
-    pub(crate) fn needs_watching(&self) -> bool {
-        self.bytes().is_none_or(|bytes| bytes.len() >= Upload::LONG)
-    }
-
     /// Its bytes, if they are in memory.
     pub fn bytes(&self) -> Option<&Bytes> {
         match &self.source {

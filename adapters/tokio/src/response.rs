@@ -227,9 +227,16 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
     }
 }
 
+impl<B> ResponseBody<B> {
+    #[inline]
+    pub(crate) fn whole(read: Bytes) -> Self {
+        Self { read, rest: Rest::Ended(None), unread: None, watch: None }
+    }
+}
+
 impl<B> Default for ResponseBody<B> {
     fn default() -> Self {
-        Self { read: Bytes::new(), rest: Rest::Ended(None), unread: None, watch: None }
+        Self::whole(Bytes::new())
     }
 }
 

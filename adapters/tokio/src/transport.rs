@@ -37,6 +37,22 @@ pub(crate) struct Over<S, B> {
     upload: Option<Arc<Upload>>,
 }
 
+/// A request's result in a transport's terms.
+pub(crate) fn arrived<R>(
+    result: Result<Response<R>, impl Into<BoxError>>,
+) -> Result<Response<Piped<R>>, Fault> {
+    let response = result.map_err(|error| Fault::recognize(error.into(), classify))?;
+    Ok(response.map(|body| Piped(Box::pin(body))))
+}
+
+/// Whether a request's body is in memory, and too short for its progress to matter.
+#[inline]
+pub(crate) fn is_short(body: &(impl HttpBody + 'static)) -> bool {
+    as_ours(body).is_none_or(|ours| ours.bytes().is_some())
+        && body.size_hint().exact().is_some_and(|length| length < Upload::LONG as u64)
+}
+
+#[inline]
 fn as_ours(body: &dyn Any) -> Option<&Body> {
     body.downcast_ref()
 }
@@ -52,11 +68,9 @@ impl<S, B: HttpBody + Clone + 'static> Over<S, B> {
     ) -> (Exchange<'_>, Self) {
         let (head, body) = request.into_parts();
         let length = body.size_hint().exact();
-        let (replayable, watched) = match as_ours(&body) {
-            Some(body) => (body.is_replayable(), body.needs_watching()),
-            // A clone of a body of unknown length may share a stream that is used up.
-            None => (length.is_some(), length >= Some(Upload::LONG as u64)),
-        };
+        // A clone of another type's body of unknown length may share a stream that is used up.
+        let replayable = as_ours(&body).map_or(length.is_some(), Body::is_replayable);
+        let watched = !is_short(&body);
         let (mut exchange, upload) =
             (Exchange::new(setup, head, None, reading), watched.then(Arc::default));
         exchange.body(replayable, upload.clone());
@@ -117,10 +131,7 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
             let sending = sending.await?;
             let result = sending.await;
             suspect.into_iter().for_each(Suspect::acquit);
-            match result {
-                Ok(response) => Ok(response.map(|body| Piped(Box::pin(body)))),
-                Err(error) => Err(Fault::recognize(error.into(), classify)),
-            }
+            arrived(result)
         }
     }
 

@@ -7,11 +7,8 @@ use super::backoff::Dice;
 use super::hint::Hint;
 use super::notes::Notes;
 use super::outcome::Verdict;
-use super::schedule::{LimitKind, Manner, Schedule};
+use super::schedule::{LAST_CHANCE, LimitKind, Manner, Schedule};
 use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
-
-/// What the default gives an attempt that no other could follow, since cutting it gains nothing.
-const LAST_CHANCE: u32 = 600_000;
 
 /// What the driver does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +115,13 @@ enum Refresh {
 }
 
 impl Call {
+    /// The timeout of a first attempt under the default policy. A driver that shares nothing can
+    /// make that attempt at once, and start a call only if it fails.
+    #[inline]
+    pub const fn default_timeout(safety: Safety) -> Millis {
+        Millis(Policy::DEFAULT.schedule.allowance(!matches!(safety, Safety::Once)))
+    }
+
     /// A call that has not started. Its deadline runs from the first [`Call::poll`].
     ///
     /// `seed` decides the jitter. Calls that fail together need different seeds.
@@ -323,12 +327,7 @@ impl Call {
         self.phase = Phase::InFlight;
         self.attempts = self.attempts.saturating_add(1);
         self.sent_at = self.clock;
-        let is_last_chance = self.left.timeout_kind == LimitKind::Guess
-            && (self.is_once()
-                || !self.replayable
-                || self.left.retries == 0
-                || self.left.timeout >= self.left.deadline);
-        self.allowed = if is_last_chance { LAST_CHANCE } else { self.left.timeout };
+        self.allowed = self.left.allowance(self.replayable && !self.is_once());
         self.wait = match self.left.deadline_kind {
             LimitKind::Set => self.allowed.min(self.left.deadline),
             LimitKind::Guess | LimitKind::Off => self.allowed,

@@ -2,6 +2,9 @@
 
 use super::backoff::Jitter;
 
+/// What the default gives an attempt that no other could follow, since cutting it gains nothing.
+pub(crate) const LAST_CHANCE: u32 = 600_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Schedule {
@@ -47,6 +50,17 @@ pub(crate) enum LimitKind {
 }
 
 impl Schedule {
+    /// The next attempt's timeout, before any deadline cuts it.
+    #[inline]
+    pub(crate) const fn allowance(&self, is_repeatable: bool) -> u32 {
+        let is_last = !is_repeatable || self.retries == 0 || self.timeout >= self.deadline;
+        if is_last && matches!(self.timeout_kind, LimitKind::Guess) {
+            LAST_CHANCE
+        } else {
+            self.timeout
+        }
+    }
+
     /// The ceiling of the next wait. The one after it is larger by the growth factor.
     #[inline]
     pub(crate) fn next_ceiling(&mut self) -> u32 {

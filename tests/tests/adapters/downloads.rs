@@ -44,10 +44,9 @@ fn readings(adapter: Adapter) -> &'static [Reading] {
 }
 
 async fn fetch(adapter: Adapter, request: http::request::Builder, reading: Reading) -> Observed {
-    adapter
-        .with(QUICK.attempt_timeout(TIMEOUT))
-        .call(request.extension(reading).body("").unwrap())
-        .await
+    let is_default = reading == BufferedIfSmall && adapter != Adapter::Ureq;
+    let request = if is_default { request } else { request.extension(reading) };
+    adapter.with(QUICK.attempt_timeout(TIMEOUT)).call(request.body("").unwrap()).await
 }
 
 #[tokio::test]

@@ -39,6 +39,10 @@ fn get(server: &FaultServer) -> Builder {
     Request::get(server.url("/call"))
 }
 
+fn buffered(server: &FaultServer) -> Builder {
+    get(server).extension(redrive_std::Reading::Buffered)
+}
+
 fn post(server: &FaultServer) -> Builder {
     Request::post(server.url("/call"))
 }

@@ -6,7 +6,7 @@ use redrive::Reason;
 use redrive_std::{Reading, Retry};
 use redrive_tests::{Adapter, FaultServer, Step};
 
-use crate::{QUICK, TIMEOUT, each, each_direct, each_of, get, ms, post, throttled};
+use crate::{QUICK, TIMEOUT, buffered, each, each_direct, each_of, get, ms, post, throttled};
 
 #[tokio::test]
 async fn a_buffered_body_that_breaks_or_stalls_is_retried() {
@@ -52,12 +52,12 @@ async fn a_buffered_body_past_the_limit_is_a_clear_error() {
         let declared = Step::status(200).body([0; 1001]).trickle(ms(60_000));
         for step in [declared, Step::status(200).body([0; 1001]).chunked()] {
             let server = FaultServer::start([step]);
-            let call = client.call(get(&server).body("")?).await;
+            let call = client.call(buffered(&server).body("")?).await;
             assert_eq!(call.summary(), (1, Applied, Some(Reason::NotRetryable)));
             assert!(call.says("larger than the limit of 1000 bytes"), "{call:?}");
         }
         let server = FaultServer::start([Step::status(200).body([0; 1000]).chunked()]);
-        assert_eq!(client.call(get(&server).body("")?).await.body.len(), 1000);
+        assert_eq!(client.call(buffered(&server).body("")?).await.body.len(), 1000);
         Ok(())
     })
     .await;
@@ -169,7 +169,7 @@ async fn a_huge_error_body_arrives_whole_or_says_that_it_was_cut() {
 async fn a_buffered_call_does_not_wait_for_the_end_of_a_final_error_body() {
     each(async |adapter| {
         let server = FaultServer::start([Step::status(400).body("slow").stalled()]);
-        let call = adapter.with(QUICK).call(get(&server).body("")?).await;
+        let call = adapter.with(QUICK).call(buffered(&server).body("")?).await;
         assert_eq!((call.status, call.report.attempts()), (Some(400), 1));
         assert!(call.error.is_some());
         // The server would hold the connection for a minute.

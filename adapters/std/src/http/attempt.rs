@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Instant;
 
-use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, Response};
 use http_body::Body;
@@ -61,7 +60,7 @@ impl From<Fault> for Halt {
 
 impl Fetch {
     /// Makes attempts, starting with `action` at `now`, until the call ends. `last` is left with the
-    /// last response.
+    /// last response. `begun` is what came of the first request, if that went out already.
     #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
     pub(super) fn drive<T: Timer, X: Transport>(
         &mut self,
@@ -69,6 +68,7 @@ impl Fetch {
         run: &mut Run,
         (mut action, mut now): (Action, Instant),
         last: &mut Option<Received<X::Body>>,
+        mut begun: Option<Option<Result<Received<X::Body>, Fault>>>,
     ) -> impl Future<Output = Action> {
         async move {
             loop {
@@ -90,11 +90,15 @@ impl Fetch {
                     (terms.options.cancel_signal().cloned(), self.upload.clone());
                 let span = trace::Span::new(&self.head, run.call.attempts());
                 let mut reached = false;
-                let head = {
+                let head = if matches!(begun, Some(None)) {
+                    (begun, reached) = (None, true);
+                    None
+                } else {
                     let mut work = pin!(self.ask::<T, X>(
                         (setup, terms, transport),
                         &limit,
                         &mut reached,
+                        begun.take().flatten(),
                         last
                     ));
                     let mut alarm = pin!(Alarm::new());
@@ -187,6 +191,7 @@ impl Fetch {
         (setup, terms, transport): (&Setup, &Terms<'_>, &X),
         limit: &Limit,
         reached: &mut bool,
+        begun: Option<Result<Received<X::Body>, Fault>>,
         into: &mut Option<Received<X::Body>>,
     ) -> impl Future<Output = Result<(), Fault>> {
         async move {
@@ -210,14 +215,15 @@ impl Fetch {
                 crosses_origins,
             };
             *reached = true;
-            let mut response = match setup.hedge_after {
-                None => hops.start()?.await?,
-                delay => Box::pin(hedged::<T, X>(hops, terms, delay)).await?,
+            let mut received = match (begun, setup.hedge_after) {
+                (Some(begun), _) => begun?,
+                (_, None) => Received::new(hops.start()?.await?),
+                (_, delay) => Received::new(Box::pin(hedged::<T, X>(hops, terms, delay)).await?),
             };
-            if response.status().is_redirection() {
-                response = Box::pin(hops.follow::<T>(response)).await?;
+            if received.response.status().is_redirection() {
+                received = Box::pin(hops.follow::<T>(received)).await?;
             }
-            *into = Some(Received { response, body: Bytes::new(), rest: Rest::Unread });
+            *into = Some(received);
             Ok(())
         }
     }
@@ -297,13 +303,13 @@ impl Fetch {
             let fits = |most: usize| length.is_none_or(|length| length <= most as u64);
             let in_time = match (self.reading, length) {
                 _ if whole && !fits(most) => true,
-                _ if whole => received.read::<T, X>(most, limit, true).await,
+                _ if whole => received.read::<T>(most, limit, true, X::bound).await,
                 (Reading::BufferedIfSmall, Some(_)) if fits(small) => {
-                    received.read::<T, X>(small, limit, true).await
+                    received.read::<T>(small, limit, true, X::bound).await
                 }
                 (Reading::BufferedIfSmall, None) if !is_live(received.response.headers()) => {
                     let briefly = Box::new(limit.capped(READ_AHEAD_TIME, T::now()));
-                    Box::pin(received.read::<T, X>(small, &briefly, false)).await;
+                    Box::pin(received.read::<T>(small, &briefly, false, X::bound)).await;
                     true
                 }
                 _ => return Ok(()),

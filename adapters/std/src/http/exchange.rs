@@ -10,6 +10,8 @@ use redrive::{Action, Download, KeyError, Reason};
 
 use super::attempt::Fetch;
 use super::extensions;
+use super::fault::Fault;
+use super::first::First;
 use super::hop::KEY;
 use super::joint::Joint;
 use super::received::Received;
@@ -18,6 +20,7 @@ use super::token::Bearer;
 use super::transport::Transport;
 use super::upload::Upload;
 use crate::cause::{Own, causes};
+use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
@@ -97,10 +100,24 @@ impl<'a> Exchange<'a> {
     ///
     /// # Errors
     /// If the last attempt got no response, a success's body broke, or the call was cancelled.
-    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
     pub fn run<T: Timer, X: Transport>(
         &mut self,
         transport: &X,
+    ) -> impl Future<Output = Ended<X::Body>> {
+        self.take_over::<T, X>(transport, None, None)
+    }
+
+    /// As [`Exchange::run`], for a call that `first` may have started. If its request went out,
+    /// `head` is what came of that, or `None` if it timed out.
+    ///
+    /// # Errors
+    /// As [`Exchange::run`].
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    pub fn take_over<T: Timer, X: Transport>(
+        &mut self,
+        transport: &X,
+        first: Option<First<'_>>,
+        head: Option<Result<Received<X::Body>, Fault>>,
     ) -> impl Future<Output = Ended<X::Body>> {
         async move {
             if let Err(error) = self.plan() {
@@ -110,15 +127,30 @@ impl<'a> Exchange<'a> {
             let config = &*setup.retry.0;
             let origin = Some(config.origins.lease(Name::of_request(&fetch.head)));
             let (terms, mut last) = (Terms { config, options, origin }, None);
-            let mut run = Run::start(&terms, T::now(), |mut call| {
-                if !fetch.replayable {
-                    call = call.not_replayable();
+            let (mut run, action, begun) = match first {
+                Some(First { run, action, .. }) => {
+                    (run, action, matches!(action, Action::Send { .. }).then_some(head))
                 }
-                if setup.tokens.is_some() { call.refreshable() } else { call }
-            });
-            let first = (run.poll(&terms, run.clock.latest), run.clock.began);
-            let end =
-                fetch.drive::<T, X>((setup, &terms, transport), &mut run, first, &mut last).await;
+                None => {
+                    let mut run = Run::start(
+                        &terms,
+                        Nest::start(options.writes_afresh()),
+                        T::now(),
+                        |mut call| {
+                            if !fetch.replayable {
+                                call = call.not_replayable();
+                            }
+                            if setup.tokens.is_some() { call.refreshable() } else { call }
+                        },
+                    );
+                    let action = run.poll(&terms, run.clock.latest);
+                    (run, action, None)
+                }
+            };
+            let first = (action, run.clock.began);
+            let end = fetch
+                .drive::<T, X>((setup, &terms, transport), &mut run, first, &mut last, begun)
+                .await;
             let inner = match (&last, &fetch.error) {
                 (Some(last), _) => last.response.extensions().get(),
                 (None, Some(error)) => {

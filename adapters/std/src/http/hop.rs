@@ -1,6 +1,5 @@
 //! One attempt's request and its redirects, up to the head of the last response.
 
-use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Response};
@@ -9,7 +8,7 @@ use redrive::{Effect, Key, Outcome};
 use super::fault::Fault;
 use super::joint::Joint;
 use super::limit::Limit;
-use super::received::{Received, Rest};
+use super::received::Received;
 use super::redirect::Redirect;
 use super::transport::Transport;
 use crate::BoxError;
@@ -40,23 +39,22 @@ impl<X: Transport> Hops<'_, X> {
         Ok(self.transport.send(head, self.limit))
     }
 
-    /// Follows `response` for as long as it is a redirect that may be followed.
+    /// Follows a response for as long as it is a redirect that may be followed.
     pub(super) async fn follow<T: Timer>(
         &self,
-        mut response: Response<X::Body>,
-    ) -> Result<Response<X::Body>, Fault> {
+        mut received: Received<X::Body>,
+    ) -> Result<Received<X::Body>, Fault> {
         let mut previous = None;
-        while let Some(next) = self.redirect(previous.as_ref(), &response) {
-            let mut passed = Received { response, body: Bytes::new(), rest: Rest::Unread };
-            passed.drain::<T, X>(self.limit).await;
-            drop(passed);
+        while let Some(next) = self.redirect(previous.as_ref(), &received.response) {
+            received.drain::<T, X>(self.limit).await;
+            drop(received);
             let mut head = self.original.clone();
             self.prepare(&mut head, Some(&next))
                 .map_err(|error| Fault::new(Outcome::permanent(Effect::NotApplied), error))?;
-            response = self.transport.send(head, self.limit).await?;
+            received = Received::new(self.transport.send(head, self.limit).await?);
             previous = Some(next);
         }
-        Ok(response)
+        Ok(received)
     }
 
     fn redirect(

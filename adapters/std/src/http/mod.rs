@@ -4,6 +4,7 @@ mod attempt;
 pub(crate) mod exchange;
 mod extensions;
 pub(crate) mod fault;
+pub(crate) mod first;
 mod hop;
 mod joint;
 pub(crate) mod limit;

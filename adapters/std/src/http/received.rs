@@ -39,80 +39,92 @@ pub enum Rest {
 
 impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Received<B> {
     /// Reads on until the body ends or breaks, or more than `most` bytes are held. It is false if
-    /// `limit` came first. `renews` says whether progress moves the limit.
-    pub(super) async fn read<T: Timer, X: Transport<Body = B>>(
+    /// `limit` came first. `renews` says whether progress moves the limit, and `bound` is the
+    /// transport's.
+    #[inline]
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    pub(super) fn read<T: Timer>(
         &mut self,
         most: usize,
         limit: &Limit,
         renews: bool,
-    ) -> bool {
-        // Most bodies come in one piece, which is kept as it is.
-        let (mut joined, mut unrewarded) = (None::<BytesMut>, 0);
-        let mut alarm = pin!(Alarm::new());
-        let in_time = poll_fn(|cx| {
-            let Self { response, body, rest } = self;
-            let unread = response.body_mut();
-            while matches!(rest, Rest::Unread)
-                && joined.as_ref().map_or(body.len(), BytesMut::len) <= most
-            {
-                X::bound(unread, limit);
-                let Poll::Ready(frame) = Pin::new(&mut *unread).poll_frame(cx) else {
-                    ready!(limit.poll_over::<T, _>(alarm.as_mut(), T::sleep_until, false, cx));
-                    return Poll::Ready(false);
-                };
-                let data = match frame.map(|frame| frame.map(|frame| frame.into_data())) {
-                    Some(Ok(Ok(data))) => data,
-                    Some(Err(_)) if T::BLOCKS && limit.left(T::now()).is_none() => {
+        bound: impl Fn(&mut B, &Limit),
+    ) -> impl Future<Output = bool> {
+        async move {
+            // Most bodies come in one piece, which is kept as it is.
+            let (mut joined, mut unrewarded) = (None::<BytesMut>, 0);
+            let mut alarm = pin!(Alarm::new());
+            let in_time = poll_fn(|cx| {
+                let Self { response, body, rest } = self;
+                let unread = response.body_mut();
+                while matches!(rest, Rest::Unread)
+                    && joined.as_ref().map_or(body.len(), BytesMut::len) <= most
+                {
+                    bound(unread, limit);
+                    let Poll::Ready(frame) = Pin::new(&mut *unread).poll_frame(cx) else {
+                        ready!(limit.poll_over::<T, _>(alarm.as_mut(), T::sleep_until, false, cx));
                         return Poll::Ready(false);
+                    };
+                    let data = match frame.map(|frame| frame.map(|frame| frame.into_data())) {
+                        Some(Ok(Ok(data))) => data,
+                        Some(Err(_)) if T::BLOCKS && limit.left(T::now()).is_none() => {
+                            return Poll::Ready(false);
+                        }
+                        end => {
+                            *rest = match end {
+                                Some(Err(error)) => Rest::Broken(error.into()),
+                                Some(Ok(Err(frame))) => {
+                                    Rest::Ended(frame.into_trailers().ok().map(Box::new))
+                                }
+                                _ => Rest::Ended(None),
+                            };
+                            break;
+                        }
+                    };
+                    unrewarded += data.len();
+                    if renews && unrewarded >= redrive::body::PROGRESS_BYTES {
+                        limit.progressed(T::now());
+                        unrewarded = 0;
                     }
-                    end => {
-                        *rest = match end {
-                            Some(Err(error)) => Rest::Broken(error.into()),
-                            Some(Ok(Err(frame))) => {
-                                Rest::Ended(frame.into_trailers().ok().map(Box::new))
-                            }
-                            _ => Rest::Ended(None),
-                        };
-                        break;
+                    if body.is_empty() {
+                        *body = data;
+                    } else {
+                        let joined = joined.get_or_insert_with(|| {
+                            // A length is only a claim, so it is believed up to a point.
+                            let claimed = unread.size_hint().lower().min(most.min(8 << 20) as u64);
+                            let mut all =
+                                BytesMut::with_capacity(body.len() + data.len() + claimed as usize);
+                            all.extend_from_slice(body);
+                            all
+                        });
+                        joined.extend_from_slice(&data);
                     }
-                };
-                unrewarded += data.len();
-                if renews && unrewarded >= redrive::body::PROGRESS_BYTES {
-                    limit.progressed(T::now());
-                    unrewarded = 0;
                 }
-                if body.is_empty() {
-                    *body = data;
-                } else {
-                    let joined = joined.get_or_insert_with(|| {
-                        // A length is only a claim, so it is believed up to a point.
-                        let claimed = unread.size_hint().lower().min(most.min(8 << 20) as u64);
-                        let mut all =
-                            BytesMut::with_capacity(body.len() + data.len() + claimed as usize);
-                        all.extend_from_slice(body);
-                        all
-                    });
-                    joined.extend_from_slice(&data);
-                }
+                Poll::Ready(true)
+            })
+            .await;
+            if let Some(joined) = joined {
+                self.body = joined.freeze();
             }
-            Poll::Ready(true)
-        })
-        .await;
-        if let Some(joined) = joined {
-            self.body = joined.freeze();
+            in_time
         }
-        in_time
     }
 
     /// Reads a failed response's body, to keep its connection and to find an error code. Its status
     /// has said what matters most, so a body that is slow, long or broken is no error.
     pub(super) async fn drain<T: Timer, X: Transport<Body = B>>(&mut self, limit: &Limit) {
         let limit = limit.capped(redrive::body::ERROR_TIME, T::now());
-        self.read::<T, X>(redrive::body::ERROR_BYTES, &limit, false).await;
+        self.read::<T>(redrive::body::ERROR_BYTES, &limit, false, X::bound).await;
     }
 }
 
 impl<B> Received<B> {
+    /// A response of which nothing has been read.
+    #[inline]
+    pub fn new(response: Response<B>) -> Self {
+        Self { response, body: Bytes::new(), rest: Rest::Unread }
+    }
+
     /// The head with the part of the body that was read, and why there is no more if it is not all.
     pub fn into_buffered(self) -> (Response<Bytes>, Option<BoxError>) {
         let short = match self.rest {

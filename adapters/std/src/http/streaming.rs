@@ -159,7 +159,8 @@ impl Streaming {
         let first =
             (fetch.failed(&terms, run, Outcome::transient(Effect::Applied), None, now), now);
         let mut last = None;
-        let end = fetch.drive::<T, X>((setup, &terms, transport), run, first, &mut last).await;
+        let end =
+            fetch.drive::<T, X>((setup, &terms, transport), run, first, &mut last, None).await;
         match last {
             // Any other success, such as a 304, was not checked against the download.
             Some(Received { response, .. }) if end == Action::Done => {
