@@ -43,6 +43,17 @@ cargo_of() {
     fi
 }
 
+# need_wasm_target VERSION: lets `cargo_of VERSION` build for wasm32-unknown-unknown.
+need_wasm_target() {
+    cargo_of "$1" --version >/dev/null
+    if ! command -v micromamba >/dev/null; then
+        rustup target add --toolchain "$1" wasm32-unknown-unknown
+    elif [[ ! -d $cache/rust-$1/lib/rustlib/wasm32-unknown-unknown ]]; then
+        micromamba install -q -y -p "$cache/rust-$1" -c conda-forge \
+            "rust=$1" "rust-std-wasm32-unknown-unknown=$1" </dev/null
+    fi
+}
+
 need_bare_metal_tools() {
     if [[ -f ../shared/firmware/env.sh ]]; then
         command -v qemu-system-arm >/dev/null || as_root apt-get update -qq

@@ -1,21 +1,25 @@
 //! Retries for a plain `reqwest::Client`.
 
 use std::fmt;
-use std::pin::{Pin, pin};
 
 use http::Extensions;
 use redrive_std::adapter::Setup;
 use redrive_std::{
-    Cancel, Deadline, Download, Error, Key, Options, Policy, Reading, Safety, Save, Scope, Snapshot,
+    Cancel, Deadline, Download, Key, Options, Policy, Reading, Safety, Save, Scope, Snapshot,
 };
 use redrive_tokio::Driver;
-use redrive_tokio::adapter::Tokio;
-use reqwest::{ClientBuilder, RequestBuilder, Response};
-use tower::timeout::TimeoutLayer;
-
-use crate::leg::Leg;
-use crate::transport::{at_once, in_general, start};
-use crate::{Rebuild, redirect};
+use reqwest::RequestBuilder;
+#[cfg(not(target_os = "unknown"))]
+use {
+    crate::leg::Leg,
+    crate::transport::{at_once, in_general, start},
+    crate::{Rebuild, redirect},
+    redrive_std::Error,
+    redrive_tokio::adapter::Tokio,
+    reqwest::{ClientBuilder, Response},
+    std::pin::{Pin, pin},
+    tower::timeout::TimeoutLayer,
+};
 
 /// A `reqwest::Client` that retries. Its clones share their connections and budgets.
 #[derive(Clone)]
@@ -35,6 +39,7 @@ impl Client {
     ///
     /// # Errors
     /// If reqwest cannot build it.
+    #[cfg(not(target_os = "unknown"))]
     pub fn new(mut builder: ClientBuilder, driver: impl Into<Driver>) -> reqwest::Result<Self> {
         let driver = driver.into();
         let mut setup = Setup::from(driver.clone());
@@ -81,9 +86,9 @@ impl Client {
 /// was rejected or cancelled.
 #[must_use = "a call starts only when it is awaited"]
 pub struct Sending<'a> {
-    client: &'a Client,
-    request: RequestBuilder,
-    extensions: Extensions,
+    pub(crate) client: &'a Client,
+    pub(crate) request: RequestBuilder,
+    pub(crate) extensions: Extensions,
 }
 
 impl Sending<'_> {
@@ -111,8 +116,10 @@ impl Setting for Reading {}
 impl Setting for Save {}
 impl Setting for Snapshot {}
 impl Setting for Options {}
+#[cfg(not(target_os = "unknown"))]
 impl Setting for Rebuild {}
 
+#[cfg(not(target_os = "unknown"))]
 impl<'a> IntoFuture for Sending<'a> {
     type Output = Result<Response, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;

@@ -19,23 +19,36 @@
 //! A final response is `Ok`, whatever its status, with a [`Report`] in its extensions. Extensions
 //! also hold the settings of one call: see [`Options`] and [`Rebuild`]. TLS is whatever your own
 //! dependency on reqwest turns on.
+//!
+//! On `wasm32-unknown-unknown`, requests go through `fetch`. It proves less, so a write with no key
+//! is never retried there, and no body is read, retried or resumed.
 #![forbid(unsafe_code)]
 
+#[cfg(not(target_os = "unknown"))]
 mod boundary;
 mod client;
+#[cfg(target_os = "unknown")]
+mod fetch;
+#[cfg(not(target_os = "unknown"))]
 mod leg;
-#[cfg(feature = "middleware")]
+#[cfg(all(feature = "middleware", not(target_os = "unknown")))]
 mod middleware;
+#[cfg(not(target_os = "unknown"))]
 mod payload;
+#[cfg(not(target_os = "unknown"))]
 mod redirect;
-#[cfg(feature = "middleware")]
+#[cfg(all(feature = "middleware", not(target_os = "unknown")))]
 mod stack;
+#[cfg(not(target_os = "unknown"))]
 mod transport;
 
 pub use client::{Client, Sending, Setting};
+#[cfg(all(feature = "middleware", target_os = "unknown"))]
+pub use fetch::middleware::RetryMiddleware;
+#[cfg(not(target_os = "unknown"))]
 pub use payload::Rebuild;
 #[doc(inline)]
 pub use redrive_std::vocabulary::*;
-pub use redrive_tokio::{Driver, retry, retry_if, retry_with};
-#[cfg(feature = "middleware")]
+pub use redrive_tokio::{Driver, reconnect, retry, retry_if, retry_with};
+#[cfg(all(feature = "middleware", not(target_os = "unknown")))]
 pub use {middleware::RetryMiddleware, stack::Stack};

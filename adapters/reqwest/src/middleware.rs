@@ -111,15 +111,14 @@ impl Leg for Kept {
 }
 
 impl Middleware for RetryMiddleware {
-    // Not through `async_trait`, whose boxing copies the whole future.
+    // Not through `async_trait`, whose future holds each argument twice.
     fn handle<'a: 'f, 'e: 'f, 'n: 'f, 'f>(
         &'a self,
         request: Request,
         extensions: &'e mut Extensions,
         next: Next<'n>,
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
-        let place = Box::new_uninit();
-        let call = Box::write(place, async move {
+        Box::pin(async move {
             let (mut first, mut begun) = (None, None);
             let sending =
                 start(&mut first, &self.setup, &request, extensions).map(|(copy, read)| {
@@ -156,8 +155,7 @@ impl Middleware for RetryMiddleware {
                 (first, begun),
             ));
             call.await.map_err(Error::middleware)
-        });
-        Box::into_pin(call as Box<dyn Future<Output = _> + Send>)
+        })
     }
 }
 

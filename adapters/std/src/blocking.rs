@@ -4,9 +4,9 @@ use std::fmt::{Debug, Display};
 use std::future::ready;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
 
 use redrive::Outcome;
+use web_time::Instant;
 
 use crate::function::{retry_on, unclassified};
 use crate::timer::Timer;
@@ -18,11 +18,6 @@ pub struct Blocking;
 
 impl Timer for Blocking {
     const BLOCKS: bool = true;
-
-    #[inline]
-    fn now() -> Instant {
-        Instant::now()
-    }
 
     async fn sleep_until(until: Instant) {
         std::thread::sleep(until.saturating_duration_since(Instant::now()));

@@ -4,9 +4,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
-use std::time::Instant;
 
-use event_listener::{Event, EventListener, Listener};
+use event_listener::{Event, EventListener};
 
 /// Cancels every call that was given a clone of it, at once, in flight or in a wait.
 ///
@@ -56,7 +55,10 @@ impl Cancel {
         if self.is_cancelled() { Poll::Ready(()) } else { Pin::new(listener).poll(cx) }
     }
 
-    pub(crate) fn block_until(&self, until: Instant) {
+    #[cfg(not(target_os = "unknown"))]
+    pub(crate) fn block_until(&self, until: std::time::Instant) {
+        use event_listener::Listener;
+
         let listener = self.0.event.listen();
         if !self.is_cancelled() {
             listener.wait_deadline(until);

@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Instant;
 
 use redrive::Key;
+use web_time::Instant;
 
 /// A new key: a UUID v4 from the operating system's entropy, unique even after a `fork`.
 ///
@@ -25,6 +25,11 @@ pub(crate) fn try_generate_key() -> Result<Key, getrandom::Error> {
     Ok(Key::from_entropy(entropy))
 }
 
+/// Jitter needs no secret, so where there is no entropy the clock will do.
+pub(crate) fn random_seed() -> u32 {
+    getrandom::u32().unwrap_or_else(|_| RandomState::new().hash_one(Instant::now()) as u32)
+}
+
 /// Gives each call of a client and its clones a seed of its own.
 #[derive(Debug)]
 pub(crate) struct Seeds {
@@ -40,7 +45,7 @@ thread_local!(static CALLS: std::cell::Cell<u32> = const { std::cell::Cell::new(
 
 impl Seeds {
     pub(crate) fn new(fixed: Option<u32>) -> Self {
-        Self { fixed: fixed.map(AtomicU32::new), salt: RandomState::new().hash_one(()) as u32 }
+        Self { fixed: fixed.map(AtomicU32::new), salt: random_seed() }
     }
 
     #[inline]

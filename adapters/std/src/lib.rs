@@ -17,6 +17,7 @@ mod cancel;
 mod cause;
 mod entropy;
 mod error;
+mod executor;
 mod function;
 mod hedge;
 mod hooks;
@@ -25,15 +26,18 @@ mod http;
 mod nest;
 mod options;
 mod origins;
+mod reconnect;
 mod redact;
 mod report;
 mod retry;
 mod run;
 mod setup;
+mod steps;
 mod timer;
 mod trace;
 
 pub use blocking::{retry, retry_if};
+pub use reconnect::{reconnect, reconnect_async};
 #[doc(inline)]
 pub use vocabulary::*;
 
@@ -46,11 +50,13 @@ pub mod adapter {
     pub use crate::blocking::Blocking;
     pub use crate::cause::causes;
     pub use crate::function::{hedged, lending, retry_on, unclassified};
+    #[cfg(all(feature = "http", not(target_os = "unknown")))]
+    pub use crate::http::tls::tls_outcome;
     #[cfg(feature = "http")]
     pub use crate::http::{
         exchange::Exchange, fault::Fault, first::First, first::Outline, limit::Limit,
-        reader::Reader, received::Received, received::Rest, streaming::Streaming, tls::tls_outcome,
-        token::Tokens, transport::Foreign, transport::Transport, upload::Upload,
+        reader::Reader, received::Received, received::Rest, streaming::Streaming, token::Tokens,
+        transport::Foreign, transport::Transport, upload::Upload,
     };
     pub use crate::setup::Setup;
     pub use crate::timer::Timer;
@@ -60,8 +66,8 @@ pub mod adapter {
 #[doc(hidden)]
 pub mod vocabulary {
     pub use redrive::{
-        Advice, Breaker, Download, Effect, Jitter, Key, KeyError, Outcome, Policy, Reason, Route,
-        Safety, Snapshot, TimeLimit, Unlisted,
+        Advice, Breaker, Download, Effect, Failure, Jitter, Key, KeyError, Outcome, Policy, Reason,
+        Route, Safety, Snapshot, TimeLimit, Unlisted,
     };
 
     pub use crate::cancel::Cancel;
@@ -73,6 +79,8 @@ pub mod vocabulary {
     #[cfg(feature = "http")]
     pub use crate::http::token::{Freshness, Token};
     pub use crate::options::{Deadline, Options, Reading, Save, Scope};
+    pub use crate::reconnect::ReconnectOptions;
     pub use crate::report::Report;
     pub use crate::retry::Retry;
+    pub use crate::steps::Steps;
 }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use redrive::{Advice, Breaker, Key, Policy, Tick, UnixTime};
+use web_time::Instant;
 
 use crate::entropy::{self, Seeds};
 use crate::origins::Origins;
@@ -132,10 +133,7 @@ impl Config {
     }
 
     pub(crate) fn wall(&self) -> Option<UnixTime> {
-        self.wall_clock
-            .as_ref()
-            .map_or_else(|| Some(SystemTime::now()), |now| now())
-            .map(Into::into)
+        self.wall_clock.as_ref().map_or_else(|| Some(system_time()), |now| now()).map(Into::into)
     }
 
     /// `now` on the clock that all calls share.
@@ -148,6 +146,14 @@ impl Config {
             None => Tick(!((epoch - now).as_millis() as u32)),
         }
     }
+}
+
+#[inline]
+fn system_time() -> SystemTime {
+    #[cfg(target_os = "unknown")]
+    return web_time::web::SystemTimeExt::to_std(web_time::SystemTime::now());
+    #[cfg(not(target_os = "unknown"))]
+    SystemTime::now()
 }
 
 impl Default for Retry {

@@ -3,10 +3,11 @@
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::StatusCode;
 use redrive::{Action, Call, Key, Millis, Outcome, Safety, Tick, TimeLimit, UnixTime};
+use web_time::Instant;
 
 use crate::cause::Cut;
 use crate::nest::Nest;

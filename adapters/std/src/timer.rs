@@ -2,10 +2,10 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
 
 use event_listener::EventListener;
 use redrive::Millis;
+use web_time::Instant;
 
 use crate::Cancel;
 use crate::nest::Nest;
@@ -15,8 +15,11 @@ pub trait Timer {
     /// Whether the work blocks its thread. It then keeps to its time limits by itself.
     const BLOCKS: bool = false;
 
-    /// The time now.
-    fn now() -> Instant;
+    /// The time now. Replace it if the runtime has a clock of its own.
+    #[inline]
+    fn now() -> Instant {
+        Instant::now()
+    }
 
     /// Completes at `until`.
     fn sleep_until(until: Instant) -> impl Future<Output = ()>;
@@ -63,6 +66,7 @@ impl<S: Future<Output = ()>> Alarm<S> {
 #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
 pub(crate) fn wait<T: Timer>(until: Instant, cancel: Option<&Cancel>) -> impl Future<Output = ()> {
     async move {
+        #[cfg(not(target_os = "unknown"))]
         if let (true, Some(cancel)) = (T::BLOCKS, cancel) {
             return cancel.block_until(until);
         }

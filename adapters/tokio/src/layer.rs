@@ -112,8 +112,7 @@ where
         let clone = self.inner.clone();
         let (mut ready, setup) =
             (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
-        let place = Box::new_uninit();
-        let call = Box::write(place, async move {
+        Box::pin(async move {
             let mut first = None;
             let is_due = is_short(request.body())
                 && First::start::<Tokio>(&mut first, &setup, outline(&request));
@@ -131,8 +130,7 @@ where
                 _ => None,
             };
             Box::pin(in_general(&setup, ready, request, first, head)).await
-        });
-        Box::into_pin(call as Box<dyn Future<Output = _> + Send>)
+        })
     }
 }
 

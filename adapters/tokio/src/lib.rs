@@ -17,6 +17,8 @@
 //!
 //! All time is tokio's, so `tokio::time::pause` and turmoil work. For one trace from one seed, also
 //! set [`Retry::seed`], [`Retry::keys`] and [`Retry::wall_clock`].
+//!
+//! On `wasm32-unknown-unknown` the functions wait with JavaScript's timers, and need no tokio.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "http")]
@@ -28,10 +30,12 @@ mod errors;
 mod layer;
 #[cfg(feature = "http")]
 mod piped;
+mod reconnect;
 #[cfg(feature = "http")]
 mod response;
 #[cfg(feature = "http")]
 mod send;
+#[cfg_attr(target_os = "unknown", path = "browser.rs")]
 mod timer;
 #[cfg(feature = "http")]
 mod transport;
@@ -39,6 +43,7 @@ mod transport;
 pub use driver::{Driver, retry, retry_if, retry_with};
 #[cfg(feature = "tower")]
 pub use layer::{RetryLayer, RetryService};
+pub use reconnect::reconnect;
 #[doc(inline)]
 pub use redrive_std::vocabulary::*;
 #[cfg(feature = "http")]

@@ -7,7 +7,7 @@ use super::backoff::Dice;
 use super::hint::Hint;
 use super::notes::Notes;
 use super::outcome::Verdict;
-use super::schedule::{LAST_CHANCE, LimitKind, Manner, Schedule};
+use super::schedule::{LimitKind, Manner, Schedule};
 use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
 
 /// What the driver does next.
@@ -367,8 +367,8 @@ impl Call {
             if self.left.deadline_kind == LimitKind::Guess {
                 self.left.deadline = self.fresh.deadline;
             }
-        } else if timed_out && self.left.timeout_kind == LimitKind::Guess {
-            self.left.timeout = LAST_CHANCE.min(self.left.timeout * 2);
+        } else if timed_out {
+            self.left.timed_out();
         }
         self.phase = self.phase_after(outcome);
     }

@@ -11,7 +11,7 @@ use crate::time::Millis;
 
 /// The backoff of a connection that should live for ever, such as one to a broker.
 ///
-/// It takes only the waits from its policy: there is no limit on attempts, and none on time. The
+/// There is no limit on attempts, and none on how long a connection lasts, whatever the policy. The
 /// waits start anew only after a connection that stayed up for a minute, so a server that accepts
 /// and then closes at once is treated like one that is down.
 ///
@@ -48,6 +48,17 @@ impl Reconnect {
         self
     }
 
+    /// How long connecting may take. That is the policy's attempt timeout; a session has none.
+    pub const fn connect_timeout(&self) -> Millis {
+        Millis(self.schedule.timeout)
+    }
+
+    /// Takes in that connecting was cut at its timeout, and gives the wait before the next try.
+    pub fn connect_timed_out(&mut self) -> Millis {
+        self.schedule.timed_out();
+        self.wait(Hint::None)
+    }
+
     /// Takes in how a connection ended after it had been up for `lasted`, which is zero if it was
     /// never made. Gives the wait before the next, or `None` if the failure would recur.
     ///
@@ -60,12 +71,16 @@ impl Reconnect {
         if lasted >= self.healthy_after && lasted > Millis(0) {
             self.schedule.ceiling = self.first_ceiling;
         }
+        Some(self.wait(outcome.hint))
+    }
+
+    fn wait(&mut self, hint: Hint) -> Millis {
         let backoff = self.schedule.jitter.draw(self.schedule.next_ceiling(), &mut self.dice);
-        let hint = match outcome.hint {
+        let hint = match hint {
             Hint::None => 0,
             Hint::Unmeasured => self.schedule.cap,
             Hint::After(Millis(hint)) => hint,
         };
-        Some(Millis(backoff.max(self.dice.spread(hint))))
+        Millis(backoff.max(self.dice.spread(hint)))
     }
 }

@@ -3,7 +3,7 @@
 use super::backoff::Jitter;
 
 /// What the default gives an attempt that no other could follow, since cutting it gains nothing.
-pub(crate) const LAST_CHANCE: u32 = 600_000;
+const LAST_CHANCE: u32 = 600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -58,6 +58,14 @@ impl Schedule {
             LAST_CHANCE
         } else {
             self.timeout
+        }
+    }
+
+    /// A timeout that was only a guess doubles.
+    #[inline]
+    pub(crate) fn timed_out(&mut self) {
+        if self.timeout_kind == LimitKind::Guess {
+            self.timeout = LAST_CHANCE.min(self.timeout * 2);
         }
     }
 

@@ -2,10 +2,12 @@
 
 use core::fmt;
 
+use super::grpc;
 use super::headers::Headers;
 use super::reply::Reply;
 use super::status::is_success;
 use super::vendors;
+use crate::call::effect::Effect;
 use crate::call::outcome::Outcome;
 use crate::call::safety::Safety;
 use crate::policy::Policy;
@@ -92,5 +94,29 @@ impl Policy {
         let keyed = keyed || safety == Safety::Keyed;
         let reply = Reply { status, safety, keyed, headers: &headers, body, wall };
         (dialect.classify)(&self.tables, &reply)
+    }
+
+    /// What a gRPC client's status means: its `code`, and the `metadata` that came with it.
+    ///
+    /// This is for a status that the server sent. One that the client made of a broken connection
+    /// says less than that connection's error does.
+    pub fn classify_grpc(&self, code: i32, metadata: &(impl Headers + ?Sized)) -> Outcome {
+        let code = u8::try_from(code).unwrap_or(u8::MAX);
+        let digits = [code / 100, code / 10 % 10, code % 10].map(|digit| b'0' + digit);
+        let headers = &&WithStatus(digits, metadata);
+        let (safety, body) = (Safety::Once, &[]);
+        let reply = Reply { status: 200, safety, keyed: false, headers, body, wall: None };
+        let outcome = vendors::classify(&self.tables, &reply);
+        // A client gives this code too, to a reply that it cannot decompress or did not expect.
+        let may_be_ours = u64::from(code) == grpc::UNIMPLEMENTED;
+        if may_be_ours { outcome.at_least(Effect::Unknown) } else { outcome }
+    }
+}
+
+struct WithStatus<'a, H: ?Sized>([u8; 3], &'a H);
+
+impl<H: Headers + ?Sized> Headers for WithStatus<'_, H> {
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        [(grpc::STATUS.as_bytes(), &self.0[..])].into_iter().chain(self.1.pairs())
     }
 }

@@ -14,13 +14,13 @@ const ALREADY_EXISTS: u64 = 6;
 const PERMISSION_DENIED: u64 = 7;
 const RESOURCE_EXHAUSTED: u64 = 8;
 const FAILED_PRECONDITION: u64 = 9;
-const UNIMPLEMENTED: u64 = 12;
+pub(super) const UNIMPLEMENTED: u64 = 12;
 const INTERNAL: u64 = 13;
 const UNAVAILABLE: u64 = 14;
 const DATA_LOSS: u64 = 15;
 const UNAUTHENTICATED: u64 = 16;
 
-const STATUS: &str = "grpc-status";
+pub(super) const STATUS: &str = "grpc-status";
 
 /// A quick test that the status header's name passes, and few others do.
 #[inline]

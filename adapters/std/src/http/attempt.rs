@@ -5,13 +5,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
-use std::time::Instant;
 
 use http::request::Parts;
 use http::{Method, Response};
 use http_body::Body;
 use redrive::body::{ERROR_BYTES, READ_AHEAD_TIME, SMALL_BYTES, is_live};
 use redrive::{Action, Answer, Effect, Outcome, Safety};
+use web_time::Instant;
 
 use super::fault::Fault;
 use super::hop::Hops;

@@ -5,9 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redrive::{Call, Millis, Tick, TimeLimit};
+use web_time::Instant;
 
 use super::upload::Upload;
 use crate::Cancel;

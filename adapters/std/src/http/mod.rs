@@ -12,6 +12,7 @@ pub(crate) mod reader;
 pub(crate) mod received;
 mod redirect;
 pub(crate) mod streaming;
+#[cfg(not(target_os = "unknown"))]
 pub(crate) mod tls;
 pub(crate) mod token;
 pub(crate) mod transport;

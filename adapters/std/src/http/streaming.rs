@@ -3,12 +3,12 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::time::Instant;
 
 use bytes::Bytes;
 use http::Method;
 use http_body::Body;
 use redrive::{Action, Effect, Millis, Outcome};
+use web_time::Instant;
 
 use super::attempt::Fetch;
 use super::joint::Joint;

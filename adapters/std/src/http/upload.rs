@@ -2,7 +2,8 @@
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+
+use web_time::Instant;
 
 /// Watches a long or rebuilt request body over a call's attempts: when it last advanced, and that
 /// a later copy is never shorter than an earlier one.
