@@ -10,7 +10,7 @@
 //! | say what a second copy would do | [`Safety`], [`Route`], [`Key`] |
 //! | turn a result into the machine's input | [`Outcome`], [`Policy::classify`] |
 //! | learn what happened | [`Failure`], [`Effect`] |
-//! | protect a server from many calls | [`Origin`] |
+//! | protect a server from many calls | [`Origin`], [`Budget`] |
 //! | go on with a body that broke | [`Download`] |
 //! | keep a connection up for ever | [`Reconnect`] |
 //! | survive a restart | [`Snapshot`] |
@@ -37,6 +37,7 @@ pub use call::effect::Effect;
 pub use call::failure::{Failure, Reason};
 pub use call::limit::TimeLimit;
 pub use call::machine::{Action, Call};
+pub use call::notes::Holdup;
 pub use call::outcome::{Advice, Outcome};
 pub use call::reconnect::Reconnect;
 pub use call::safety::Safety;
@@ -45,8 +46,10 @@ pub use call::snapshot::{ResumeError, Snapshot};
 pub use call::stored::SnapshotError;
 pub use call::waits::Waits;
 pub use key::{Key, KeyError};
-pub use origin::Origin;
 pub use origin::breaker::Breaker;
+pub use origin::budget::Budget;
+pub use origin::pacing::Pacing;
+pub use origin::shell::{Lane, Origin, Throttle};
 pub use policy::Policy;
 pub use policy::route::{Route, Unlisted};
 #[cfg(feature = "serde")]

@@ -31,7 +31,7 @@ fn after(outcomes: &[Outcome], at: u32) -> Origin {
 }
 
 #[test]
-fn it_opens_when_failures_lead_answers_by_its_limit() {
+fn it_opens_at_its_count_of_failures_which_each_answer_halves() {
     let is_open = |outcomes: &[Outcome]| sent(&after(outcomes, 5), 6).is_none();
     let (ok, not_found) = (Outcome::SUCCESS, Outcome::permanent(Effect::NotApplied));
     assert!(is_open(&[ok, ok, ok, FAILED, FAILED, FAILED]));
@@ -39,6 +39,7 @@ fn it_opens_when_failures_lead_answers_by_its_limit() {
     assert!(!is_open(&[FAILED, FAILED, ok, FAILED, not_found, FAILED]));
     assert!(!is_open(&[Outcome::cancelled(Effect::Unknown); 5]));
     assert!(!is_open(&[Outcome::REJECTED; 5]));
+    assert!(!is_open(&[Outcome::THROTTLED; 5]));
 }
 
 #[test]
@@ -113,4 +114,13 @@ fn the_default_fails_fast_in_an_outage_and_stays_closed_for_a_flaky_server() {
     assert!(outage.fault_load().unwrap() < 0.01 && outage.failed_percent() < 55.0, "{outage}");
     assert!(outage.p99() < Duration::from_millis(50), "{outage}");
     assert!(flaky.failed_percent() < 0.1, "{flaky}");
+}
+
+#[test]
+fn it_costs_no_calls_when_half_the_requests_fail_or_a_batch_is_throttled() {
+    for (name, most_percent) in [("flaky50", 2.0), ("quota", 0.0)] {
+        let storm = Storm::new(Scenario::named(name).unwrap()).breaker(Breaker::DEFAULT);
+        let report = storm.run(&Policy::DEFAULT).unwrap();
+        assert!(report.failed_percent() <= most_percent, "{name}: {report}");
+    }
 }

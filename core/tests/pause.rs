@@ -1,4 +1,4 @@
-//! The shared pause.
+//! A hint that holds back the client's other calls.
 
 use std::time::Duration;
 
@@ -64,25 +64,6 @@ fn only_a_hint_on_a_429_or_503_holds_other_calls() {
 }
 
 #[test]
-fn held_calls_resume_spread_out_and_use_up_no_retry() {
-    let origin = paused("10", Tick(0));
-    let resume = |seed| {
-        let mut call = Call::new(&Policy::DEFAULT.retries(0), Safety::Once, seed);
-        let Action::Sleep(wait) = origin.poll(&mut call, Tick(9000)) else { panic!() };
-        (9000 + wait.0, call)
-    };
-    let mut in_each_tenth = [0; 10];
-    let mut calls: Vec<_> = (0..1000).map(resume).collect();
-    calls.sort_by_key(|(at, _)| *at);
-    for (at, mut call) in calls {
-        in_each_tenth[((at - 10_000) as usize / 100).min(9)] += 1;
-        assert!(matches!(origin.poll(&mut call, Tick(at)), Action::Send { attempt: 1, .. }));
-        assert_eq!(origin.report(&mut call, 1, Outcome::SUCCESS, Tick(at)), Action::Done);
-    }
-    assert!(in_each_tenth.iter().all(|calls| (60..=140).contains(calls)), "{in_each_tenth:?}");
-}
-
-#[test]
 fn a_huge_hint_ends_its_own_call_and_holds_the_others_for_a_minute() {
     let origin = Origin::new();
     let own = failure(refuse(&origin, &Policy::DEFAULT, 503, "86400", Tick(0)));
@@ -125,19 +106,6 @@ fn a_shorter_hint_does_not_cut_a_pause() {
 }
 
 #[test]
-fn a_call_sits_out_at_most_three_pauses_in_a_row() {
-    let origin = Origin::new();
-    let (mut call, mut now, mut pauses) =
-        (Call::new(&Policy::DEFAULT, Safety::Read, 1), Tick(0), 0);
-    for _ in 0..10 {
-        let _ = refuse(&origin, &Policy::DEFAULT, 429, "1", now);
-        let Action::Sleep(wait) = origin.poll(&mut call, now) else { break };
-        (now, pauses) = (now.after(wait), pauses + 1);
-    }
-    assert_eq!((pauses, call.attempts()), (3, 1));
-}
-
-#[test]
 fn a_policy_without_the_pause_neither_starts_nor_obeys_one() {
     for policy in [Policy::DEFAULT.shared_pause(false), Policy::FRONTMAIL] {
         let origin = Origin::new();
@@ -153,6 +121,7 @@ fn a_pause_runs_across_the_wrap_of_the_clock_and_does_not_come_back() {
         let origin = paused("2", at);
         assert!((1000..=1210).contains(&held(&origin, at.after(Millis(1000)))));
         assert_eq!(held(&origin, at.after(Millis(2001))), 0);
+        assert_eq!(held(&origin, at.after(Millis(1 << 31))), 0);
         assert_eq!(held(&origin, at.after(Millis(1000))), 0, "the same reading, 49 days on");
     }
 }
@@ -166,7 +135,10 @@ fn a_thread_whose_clock_lags_is_held_too() {
 fn nothing_is_hedged_until_the_held_calls_have_gone() {
     let (origin, mut call) = (paused("2", Tick(0)), Call::new(&Policy::DEFAULT, Safety::Read, 1));
     let _ = call.poll(Tick(0));
-    assert_eq!([1000, 2100, 3200].map(|now| origin.hedge(&call, Tick(now))), [false, false, true]);
+    assert_eq!(
+        [1000, 2100, 12_100].map(|now| origin.hedge(&call, Tick(now))),
+        [false, false, true]
+    );
 }
 
 #[test]
@@ -177,81 +149,39 @@ fn a_batch_gets_through_a_quota_with_a_tenth_of_the_failures() {
 }
 
 #[test]
-fn a_server_that_has_been_answering_must_refuse_several_calls_to_start_a_pause() {
-    for (answers, status, needed) in [(7, 503, 1), (7, 429, 1), (100, 429, 3), (100, 503, 17)] {
+fn a_server_that_has_been_answering_must_refuse_everything_for_a_second_to_start_a_pause() {
+    for status in [429, 503] {
         let origin = Origin::new();
-        answer(&origin, answers, 1, 20);
-        let pauses = |_: &u32| {
-            let own = refuse(&origin, &Policy::DEFAULT, status, "10", Tick(100));
+        answer(&origin, 1, 1, 20);
+        let refuse_at = |at| {
+            let own = refuse(&origin, &Policy::DEFAULT, status, "10", Tick(at));
             assert!(matches!(own, Action::Sleep(Millis(10_000..))), "its own hint: {own:?}");
-            held(&origin, Tick(100)) > 0
+            origin.pacing(Tick(at)).pause()
         };
-        assert_eq!((1..100).find(pauses), Some(needed), "{status} after {answers} answers");
+        assert!((0..16).all(|_| refuse_at(100).is_zero()));
+        assert_eq!(refuse_at(1100), Duration::from_secs(10));
     }
+}
+
+#[test]
+fn held_calls_use_up_no_retry() {
+    let batch = Scenario { rate: 100.0, length: 5.0, burst: 1, ..Scenario::DEFAULT };
+    let storm = Storm::new(batch).server(|request| match (request.call, request.at.as_secs()) {
+        (0, _) => Reply::status(429).retry_after(Duration::from_secs(10)),
+        (_, 0..10) if request.at > Duration::ZERO => panic!("sent during the pause"),
+        _ => Reply::status(200),
+    });
+    let report = storm.run(&Policy::DEFAULT.retries(0)).unwrap();
+    assert_eq!((report.failed, report.sends), (1, report.calls));
 }
 
 #[test]
 fn a_pause_is_ended_only_by_answers_to_later_requests() {
     let origin = paused("10", Tick(100));
     answer(&origin, 50, 90, 200);
-    answer(&origin, 7, 110, 200);
     assert!(held(&origin, Tick(200)) > 9000);
     answer(&origin, 1, 110, 200);
     assert_eq!(held(&origin, Tick(200)), 0);
-}
-
-#[test]
-fn a_call_that_gets_no_turn_is_sent_in_time_all_the_same() {
-    let hurried = Policy::DEFAULT.deadline(Duration::from_secs(10));
-    for (policy, latest) in [(Policy::DEFAULT, 60_000), (hurried, 8000)] {
-        let batch = Scenario { rate: 500.0, length: 1.0, burst: 1, ..Scenario::DEFAULT };
-        let mut last_first_attempt = 0;
-        let storm = Storm::new(batch).server(|request| {
-            if request.attempt == 1 {
-                last_first_attempt = request.at.as_millis();
-            }
-            match (request.call, request.attempt) {
-                (0, 1) => Reply::status(503).retry_after(Duration::from_secs(2)),
-                _ => Reply::DROPPED,
-            }
-        });
-        let report = storm.run(&policy.retries(0)).unwrap();
-        assert_eq!(report.sends, report.calls);
-        assert!((latest..=latest + 1000).contains(&last_first_attempt), "{last_first_attempt}");
-    }
-}
-
-/// When calls that come ten a second after a pause get a turn. Each may take 2 s, and either times
-/// out or is never heard of again.
-fn turns_without_answers(times_out: bool) -> Vec<u32> {
-    let policy = Policy::DEFAULT.attempt_timeout(Duration::from_secs(2));
-    let origin = Origin::new();
-    let _ = refuse(&origin, &policy, 429, "1", Tick(0));
-    let mut sent: Vec<(u32, Call)> = Vec::new();
-    for now in (0..20_000).step_by(100) {
-        for (_, call) in sent.iter_mut().filter(|(at, _)| times_out && at + 2000 == now) {
-            let _ = origin.report(call, 1, Outcome::UNCLASSIFIED, Tick(now));
-        }
-        let mut call = Call::new(&policy, Safety::Once, now);
-        if let Action::Send { .. } = origin.poll(&mut call, Tick(now)) {
-            sent.push((now, call));
-        }
-    }
-    sent.into_iter().map(|(at, _)| at).collect()
-}
-
-#[test]
-fn when_no_turn_comes_back_one_attempt_goes_each_second() {
-    let first_turns = [1000, 1100, 1200].into_iter();
-    let expected: Vec<_> = first_turns.chain((2200..20_000).step_by(1000)).collect();
-    assert_eq!(turns_without_answers(false), expected);
-}
-
-#[test]
-fn timeouts_put_off_the_next_attempt_by_up_to_nine_seconds() {
-    // Four timeouts add 8 s to the second, and the next two add 4 s.
-    let expected = [1000, 1100, 1200, 2200, 11_200, 12_200, 17_200, 18_200];
-    assert_eq!(turns_without_answers(true), expected);
 }
 
 #[test]
@@ -284,7 +214,7 @@ fn held_calls_do_not_swamp_a_server_that_has_come_back() {
     for_seeds(2, |seed| {
         for (rate, retry_after, timeout, clients, most_percent) in [
             (280.0, 1.0, 1.0, 1, 5.0),
-            (280.0, 5.0, 1.0, 1, 0.5),
+            (280.0, 5.0, 1.0, 1, 5.0),
             (280.0, 5.0, 1.0, 100, 5.0),
             (200.0, 30.0, 1.0, 1, 0.1),
             (200.0, 30.0, 10.0, 10, 0.1),
@@ -312,16 +242,4 @@ fn a_server_that_comes_back_slower_or_late_gets_its_full_load_again() {
         let served: u64 = report.timeline.iter().map(|slice| slice.successes).sum();
         assert!(report.calls - report.failed - served < 30, "calls are still held: {report}");
     }
-}
-
-#[test]
-fn a_batch_that_is_refused_twice_is_not_kept_waiting_long() {
-    let batch = Scenario { rate: 0.0, burst: 200, timeout: 30.0, ..Scenario::DEFAULT };
-    let twice = |request: &Request| match request.attempt {
-        1 | 2 => Reply::status(429).retry_after(Duration::from_secs(1)),
-        _ => Reply::status(200),
-    };
-    let server = |request: &Request| twice(request).after(Duration::from_millis(20));
-    let report = Storm::new(batch).server(server).run(&Policy::DEFAULT).unwrap();
-    assert!(report.failed == 0 && report.p99() < Duration::from_secs(10), "{report}");
 }

@@ -33,7 +33,7 @@ pub enum Reason {
     Deadline,
     /// The server may have forgotten its key.
     KeyExpired,
-    /// The retry budget or the circuit breaker held it back.
+    /// The retry budget, the pacer or the circuit breaker held it back.
     Overloaded,
 }
 

@@ -66,7 +66,7 @@ pub struct Call {
     refresh: Refresh,
     clock_is_set: bool,
     /// The attempt in flight has moved a download forward.
-    has_advanced: bool,
+    pub(crate) has_advanced: bool,
     fresh: Fresh,
     pub(crate) notes: Notes,
     // Times count down instead of being compared with a start, so no length of call overflows.
@@ -291,6 +291,11 @@ impl Call {
         self.replayable
     }
 
+    /// Whether its policy allows any retry.
+    pub(crate) const fn has_retries(&self) -> bool {
+        self.fresh.retries > 0
+    }
+
     #[inline]
     const fn is_once(&self) -> bool {
         matches!(self.safety, Safety::Once)
@@ -438,6 +443,14 @@ impl Call {
         self.wait = wait;
         self.phase = self.waiting();
         self.action(wait)
+    }
+
+    /// Puts off a first attempt without charging the time to the default's deadline.
+    pub(crate) fn sleep_excused(&mut self, wait: u32) -> Action {
+        if self.attempts == 0 && self.left.deadline_kind == LimitKind::Guess {
+            self.left.deadline = self.fresh.deadline.saturating_add(wait);
+        }
+        self.sleep(wait)
     }
 
     /// Uses up the retry that is due without sending it.

@@ -1,5 +1,7 @@
 //! The part of a policy that a call copies, and then counts down.
 
+use core::num::NonZeroU32;
+
 use super::backoff::Jitter;
 
 /// What the default gives an attempt that no other could follow, since cutting it gains nothing.
@@ -25,6 +27,15 @@ pub(crate) struct Schedule {
     pub(crate) max_hint: u32,
     /// How long a key is trusted: its lifetime less the margin.
     pub(crate) key_trust: u32,
+    pub(crate) rate: Option<Rate>,
+}
+
+/// So many requests in a period, as a user declares them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) struct Rate {
+    pub(crate) requests: NonZeroU32,
+    pub(crate) period: u32,
 }
 
 /// The two habits in which the mail APIs' SDKs differ from the default.

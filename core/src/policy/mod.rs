@@ -11,7 +11,7 @@ use core::ops::RangeInclusive;
 use core::time::Duration;
 
 use self::linked::Linked;
-use crate::call::schedule::{LimitKind, Schedule};
+use crate::call::schedule::{LimitKind, Rate, Schedule};
 use crate::call::waits::Waits;
 use crate::http::dialect::Dialect;
 use crate::http::status::Tables;
@@ -186,15 +186,29 @@ impl Policy {
         self
     }
 
-    /// Whether retries are paid from the origin's budget.
+    /// Whether retries are paid from the origin's budget. Without it a call makes every retry,
+    /// and is not paced for a server that is failing or slow.
     pub const fn budget(mut self, on: bool) -> Self {
         self.schedule.budget = on;
         self
     }
 
-    /// Whether a hint on a 429 or 503 holds back the client's other calls to that origin.
+    /// Whether the pacer may hold a call back for what the client's other calls have met: a hint,
+    /// a quota, or a server that is throttling, failing or slow.
     pub const fn shared_pause(mut self, on: bool) -> Self {
         self.schedule.shared_pause = on;
+        self
+    }
+
+    /// Declares the server's rate limit, such as 50 requests a second. Attempts to one origin, or
+    /// in one scope, are then spaced evenly, a little under that rate. Zero requests means no limit.
+    ///
+    /// The wait for a first attempt counts against a deadline only if one was set.
+    pub const fn rate(mut self, requests: u32, period: Duration) -> Self {
+        self.schedule.rate = match core::num::NonZeroU32::new(requests) {
+            Some(requests) => Some(Rate { requests, period: time(period) }),
+            None => None,
+        };
         self
     }
 

@@ -27,6 +27,7 @@ impl Policy {
             deadline_kind: LimitKind::Guess,
             budget: true,
             shared_pause: true,
+            rate: None,
         },
         tables: Tables {
             retried: &[408..=408, 425..=425, 429..=429, 500..=500, 502..=504, 506..=510, 512..=599],

@@ -1,6 +1,7 @@
 //! A policy as people write it in a config file.
 
 mod name;
+mod rate;
 mod value;
 
 use core::fmt;
@@ -28,6 +29,7 @@ use crate::Policy;
 /// | `growth` | a number from 1 to 100 |
 /// | `jitter` | `upper_half`, `full` or `none` |
 /// | `budget`, `shared_pause` | `true` or `false` |
+/// | `rate` | requests in a period, such as `"50 a second"` or `"100/5m"`, or `"none"` |
 ///
 /// A duration is text such as `"300ms"` or `"1m30s"`, or a number under a name that ends in `_ms`.
 /// Names may be in any case style, so `baseDelayMs` is `base_delay_ms`.
@@ -65,6 +67,8 @@ impl Settings {
             (_, Some(Value::Jitter(jitter))) => policy.jitter(jitter),
             (Setting::Budget, Some(Value::Switch(on))) => policy.budget(on),
             (Setting::SharedPause, Some(Value::Switch(on))) => policy.shared_pause(on),
+            (_, Some(Value::Rate(requests, period))) => policy.rate(requests, period),
+            (Setting::Rate, Some(_)) => policy.rate(0, Duration::ZERO),
             (Setting::Retry, Some(Value::Switch(false))) => policy.retries(0),
             _ => policy,
         })

@@ -5,8 +5,8 @@ use redrive::{Action, Answer, Call, Key, Policy, Safety, Snapshot, Tick};
 use crate::scene::{NO_HEADERS, NOW};
 
 #[test]
-fn a_call_takes_at_most_96_bytes() {
-    assert!(size_of::<Call>() <= 96, "{}", size_of::<Call>());
+fn a_call_takes_at_most_112_bytes() {
+    assert!(size_of::<Call>() <= 112, "{}", size_of::<Call>());
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! What an origin must not conclude from a call.
 
-use redrive::{Action, Answer, Breaker, Call, Origin, Outcome, Reason, Safety, Tick};
+use redrive::{Action, Answer, Breaker, Call, Origin, Outcome, Policy, Reason, Safety, Tick};
 
 use crate::scene::{LOST, STEADY, gave_up, send, sleep};
 
+/// The budget alone.
+const UNPACED: Policy = STEADY.shared_pause(false);
+
 fn sent(origin: &Origin, at: u32) -> Call {
-    let mut call = Call::new(&STEADY, Safety::Read, 0);
+    let mut call = Call::new(&UNPACED, Safety::Read, 0);
     assert_eq!(origin.poll(&mut call, Tick(at)), send(1, 30_000));
     call
 }
@@ -36,14 +39,14 @@ fn an_early_poll_is_not_a_failure() {
 }
 
 #[test]
-fn one_timeout_is_not_a_stall() {
+fn one_timeout_leaves_the_other_calls_their_retries() {
     let origin = Origin::new();
-    assert_eq!(origin.poll(&mut sent(&origin, 1), Tick(30_001)), sleep(300));
-    assert_eq!(retried(&origin, &mut herd(&origin, 30_002), 30_500), 9);
+    assert!(matches!(origin.poll(&mut sent(&origin, 1), Tick(30_001)), Action::Sleep(_)));
+    assert_eq!(retried(&origin, &mut herd(&origin, 30_002), 30_500), 10);
 }
 
 #[test]
-fn no_probe_goes_out_while_answers_arrive() {
+fn no_probe_goes_out_while_other_requests_do() {
     let origin = Origin::new();
     let mut calls = herd(&origin, 1);
     assert_eq!(retried(&origin, &mut calls[..10], 500), 10);

@@ -218,3 +218,24 @@ fn the_attempt_timeout_can_be_turned_off() {
         assert_eq!(policy.unwrap(), Policy::DEFAULT.no_attempt_timeout());
     }
 }
+
+#[test]
+fn a_rate_is_read_as_people_write_it() {
+    let rate = |text| json(&format!(r#"{{"rate": "{text}"}}"#));
+    for text in ["50 a second", "50/s", " 50 / sec ", "50r/s", "50 requests per Second", "50/1s"] {
+        assert_eq!(rate(text), DEFAULT.rate(50, secs(1)), "{text}");
+    }
+    assert_eq!(rate("5,000 an hour"), DEFAULT.rate(5000, secs(3600)));
+    assert_eq!(rate("100 every 15 minutes"), DEFAULT.rate(100, secs(900)));
+    assert_eq!(rate("1 per 250ms"), DEFAULT.rate(1, ms(250)));
+    let off: Settings = serde_json::from_str(r#"{"rate": "none"}"#).unwrap();
+    assert_eq!(off.apply(DEFAULT.rate(1, secs(1))), DEFAULT);
+}
+
+#[test]
+fn a_rate_with_no_period_or_an_unclear_count_is_refused() {
+    for value in ["50", r#""50""#, r#""50/1""#, r#""0/s""#, r#""1,5/s""#, r#""1.5/s""#, r#""5/0s""#]
+    {
+        refused(&format!(r#"{{"rate": {value}}}"#), "`rate` to be requests in a period");
+    }
+}

@@ -20,11 +20,12 @@ pub(super) enum Setting {
     Jitter,
     Budget,
     SharedPause,
+    Rate,
     Retry,
 }
 
 impl Setting {
-    pub(super) const ALL: [Self; 13] = [
+    pub(super) const ALL: [Self; 14] = [
         Self::Preset,
         Self::Retries,
         Self::BaseDelay,
@@ -37,6 +38,7 @@ impl Setting {
         Self::Jitter,
         Self::Budget,
         Self::SharedPause,
+        Self::Rate,
         Self::Retry,
     ];
 
@@ -54,6 +56,7 @@ impl Setting {
             Self::Jitter => "jitter",
             Self::Budget => "budget",
             Self::SharedPause => "shared_pause",
+            Self::Rate => "rate",
             Self::Retry => "retry",
         }
     }

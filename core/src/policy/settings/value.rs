@@ -17,6 +17,8 @@ pub(super) enum Value {
     /// The bits of an `f32`, which would not be `Eq`.
     Factor(u32),
     Time(Duration),
+    /// So many requests in a period.
+    Rate(u32, Duration),
     Jitter(Jitter),
     Switch(bool),
 }
@@ -49,7 +51,7 @@ impl Expect {
     }
 
     fn can_be_off(&self) -> bool {
-        matches!(self.0.setting, Setting::Deadline | Setting::AttemptTimeout)
+        matches!(self.0.setting, Setting::Deadline | Setting::AttemptTimeout | Setting::Rate)
     }
 
     fn number(&self, number: u32) -> Option<Value> {
@@ -87,6 +89,7 @@ impl Expect {
             }
             Setting::Growth => self.factor(text.trim().parse().ok()?),
             _ if self.can_be_off() && same(text, "none") => self.switch(false),
+            Setting::Rate => super::rate::parse(text).map(|(count, per)| Value::Rate(count, per)),
             setting if setting.is_time() => self.time(duration(text)?),
             _ => None,
         }
@@ -110,6 +113,7 @@ impl Visitor<'_> for Expect {
             Setting::Retries => "a whole number from 0 to 4294967295",
             Setting::Growth => "a number from 1 to 100",
             Setting::Jitter => "upper_half, full or none",
+            Setting::Rate => "requests in a period, such as \"50 a second\" or \"100/5m\"",
             Setting::Budget | Setting::SharedPause | Setting::Retry => "true or false",
             _ if self.0.in_millis => "a whole number of milliseconds",
             _ => "a duration with a unit (ms, s, m or h), such as \"300ms\"",

@@ -1,0 +1,221 @@
+//! The pacer: how fast it lets attempts out, and why it says that they wait.
+
+use std::time::Duration;
+
+use redrive::{
+    Action, Answer, Call, Effect, Holdup, Lane, Millis, Origin, Outcome, Policy, Reason, Safety,
+    Throttle, Tick,
+};
+use redrive_sim::{Reply, Report, Request, Scenario, Storm, for_seeds};
+
+const SECOND: Duration = Duration::from_secs(1);
+const FAILED: Outcome = Outcome::transient(Effect::Unknown);
+const IDLE: Scenario = Scenario { rate: 0.0, timeout: 30.0, ..Scenario::DEFAULT };
+
+/// A token bucket that refills at `rate` and refuses with a bare `status`.
+fn bucket(rate: f64, depth: f64, status: u16) -> impl FnMut(&Request) -> Reply {
+    let (mut tokens, mut at) = (depth, 0.0);
+    move |request| {
+        tokens = depth.min(tokens + (request.at.as_secs_f64() - at) * rate);
+        at = request.at.as_secs_f64();
+        let served = tokens >= 1.0;
+        tokens -= f64::from(served);
+        Reply::status(if served { 200 } else { status }).after(Duration::from_millis(2))
+    }
+}
+
+fn served(report: &Report) -> u64 {
+    report.timeline.iter().map(|slice| slice.successes).sum()
+}
+
+fn new(policy: &Policy) -> Call {
+    Call::new(policy, Safety::Read, 7)
+}
+
+/// One call that is sent at `at` and ends at once as `outcome`.
+fn met(lane: Lane<'_>, outcome: Outcome, at: u32) {
+    let mut call = new(&Policy::DEFAULT);
+    assert!(matches!(lane.poll(&mut call, Tick(at)), Action::Send { .. }), "held at {at}");
+    let _ = lane.report(&mut call, 1, outcome, Tick(at));
+}
+
+/// Sleeps as the lane says from `at` on, and gives the first other action with its time.
+fn wait_out(lane: Lane<'_>, call: &mut Call, mut at: u32) -> (Action, u32) {
+    loop {
+        match lane.poll(call, Tick(at)) {
+            Action::Sleep(Millis(wait)) => at += wait,
+            action => return (action, at),
+        }
+    }
+}
+
+fn quota(remaining: u32, reset: &str) -> Outcome {
+    let remaining = remaining.to_string();
+    let headers = [
+        ("ratelimit-limit", "10"),
+        ("ratelimit-remaining", &remaining),
+        ("ratelimit-reset", reset),
+    ];
+    Policy::DEFAULT.classify(Safety::Read, &Answer::new(200, &headers))
+}
+
+#[test]
+fn workers_find_an_unannounced_limit_and_lose_no_call() {
+    for_seeds(2, |seed| {
+        for (rate, depth, status) in [(50.0, 21.0, 429), (50.0, 21.0, 503), (500.0, 50.0, 429)] {
+            let pool = Storm::new(Scenario { workers: 64, length: 40.0, ..IDLE }).seed(seed);
+            let report = pool.server(bucket(rate, depth, status)).run(&Policy::DEFAULT).unwrap();
+            assert!(report.failed == 0 && report.sends_per_call() < 1.3, "{report}");
+            assert!(served(&report) as f64 > rate * 40.0 * 0.77, "{report}");
+        }
+    });
+}
+
+#[test]
+fn a_brownout_costs_time_instead_of_calls() {
+    let mut free_at = 0f64;
+    let server = |request: &Request| {
+        let now = request.at.as_secs_f64();
+        let capacity = if (20.0..50.0).contains(&now) { 50.0 } else { 200.0 };
+        free_at = free_at.max(now) + 1.0 / capacity;
+        Reply::status(200).after(Duration::from_secs_f64(free_at - now))
+    };
+    let storm = Storm::new(Scenario { rate: 100.0, timeout: 2.0, ..IDLE }).server(server);
+    let report = storm.run(&Policy::DEFAULT).unwrap();
+    assert!(report.failed == 0 && report.sends_per_call() < 1.1, "{report}");
+}
+
+#[test]
+fn a_busy_client_is_back_to_its_rate_soon_after_a_blip_even_if_some_requests_still_fail() {
+    for still_failing in [0.0, 0.05, 0.3] {
+        let server = |request: &Request| {
+            let fails =
+                (5000..5200).contains(&request.at.as_millis()) || request.luck < still_failing;
+            Reply::status(if fails { 503 } else { 200 }).after(Duration::from_millis(10))
+        };
+        let storm = Storm::new(Scenario { rate: 1000.0, length: 20.0, ..IDLE }).server(server);
+        let report = storm.run(&Policy::DEFAULT).unwrap();
+        assert!(report.timeline[15].successes > 900 && report.failed < 20, "{report}");
+    }
+}
+
+#[test]
+fn no_call_fails_unsent_because_the_server_is_down() {
+    let hurried = Policy::DEFAULT.deadline(5 * SECOND);
+    for policy in [Policy::DEFAULT, hurried, Policy::DEFAULT.no_deadline()] {
+        let down = Scenario { rate: 50.0, length: 40.0, ..IDLE };
+        let mut first_attempts = 0;
+        let storm = Storm::new(down).server(|request| {
+            first_attempts += u64::from(request.attempt == 1);
+            Reply::REFUSED
+        });
+        let report = storm.run(&policy).unwrap();
+        assert_eq!(first_attempts, report.calls);
+        assert!(report.p99() < 30 * SECOND, "{report}");
+    }
+}
+
+#[test]
+fn an_outage_holds_back_no_call_that_has_no_budget_no_pause_or_no_retries() {
+    let down = || Storm::new(Scenario { rate: 50.0, length: 10.0, flaky: 1.0, ..IDLE });
+    assert_eq!(down().run(&Policy::DEFAULT.budget(false)).unwrap().sends_per_call(), 7.0);
+    assert_eq!(down().run(&Policy::DEFAULT.retries(0)).unwrap().p99(), Duration::from_millis(20));
+    let unpaced = down().run(&Policy::DEFAULT.shared_pause(false)).unwrap();
+    assert!(unpaced.timeline.iter().all(|second| second.sends > 25), "{unpaced}");
+}
+
+#[test]
+fn an_advertised_quota_is_used_up_and_then_waited_for() {
+    let (origin, throttle) = (Origin::new(), Throttle::new());
+    let lane = origin.scope(&throttle);
+    met(lane, quota(3, "20"), 0);
+    let sent_at = [(); 5].map(|()| wait_out(lane, &mut new(&Policy::DEFAULT), 10).1);
+    assert_eq!(sent_at[..3], [10; 3], "requests in flight count, although none has been answered");
+    assert!((20_000..20_300).contains(&sent_at[3]), "{sent_at:?}");
+    assert_eq!(lane.pacing(Tick(20_300)).quota_left(), Some(8));
+}
+
+#[test]
+fn a_call_that_cannot_wait_for_a_quota_is_left_to_the_server() {
+    for (policy, reset) in [(Policy::DEFAULT, "3600"), (Policy::DEFAULT.deadline(SECOND), "20")] {
+        let (origin, throttle) = (Origin::new(), Throttle::new());
+        met(origin.scope(&throttle), quota(0, reset), 0);
+        let action = origin.scope(&throttle).poll(&mut new(&policy), Tick(10));
+        assert!(matches!(action, Action::Send { .. }), "{action:?}");
+    }
+}
+
+#[test]
+fn a_declared_rate_is_never_refused_and_outlasts_the_default_deadline() {
+    let batch = Storm::new(Scenario { burst: 1500, ..IDLE }).server(bucket(10.0, 1.0, 429));
+    let report = batch.run(&Policy::DEFAULT.rate(10, SECOND)).unwrap();
+    assert_eq!((report.failed, report.sends), (0, 1500));
+    assert!(report.p99() < 170 * SECOND, "{report}");
+}
+
+#[test]
+fn a_declared_rate_gives_up_at_once_on_a_deadline_that_it_cannot_meet() {
+    let (origin, policy) = (Origin::new(), Policy::DEFAULT.rate(1, 60 * SECOND).deadline(SECOND));
+    assert!(matches!(origin.poll(&mut new(&policy), Tick(0)), Action::Send { .. }));
+    let Action::GiveUp(failure) = origin.poll(&mut new(&policy), Tick(1)) else { panic!() };
+    assert_eq!((failure.reason(), failure.effect()), (Reason::Deadline, Effect::NotApplied));
+}
+
+#[test]
+fn a_late_timer_does_not_bunch_the_attempts_of_a_declared_rate() {
+    let (origin, policy) = (Origin::new(), Policy::DEFAULT.rate(50, SECOND));
+    let mut calls = [(); 4].map(|()| new(&policy));
+    calls.iter_mut().for_each(|call| _ = origin.poll(call, Tick(0)));
+    let [_, rest @ ..] = &mut calls;
+    let sent_at = rest.each_mut().map(|call| wait_out(origin.account(None), call, 500).1);
+    assert_eq!(sent_at, [500, 521, 542]);
+}
+
+#[test]
+fn accounts_share_a_declared_rate_and_scopes_do_not() {
+    let (origin, a, b) = (Origin::new(), Throttle::new(), Throttle::new());
+    let policy = Policy::DEFAULT.rate(1, SECOND);
+    let lanes =
+        [origin.scope(&a), origin.scope(&b), origin.account(None), origin.account(Some(&a))];
+    let goes =
+        lanes.map(|lane| matches!(lane.poll(&mut new(&policy), Tick(0)), Action::Send { .. }));
+    assert_eq!(goes, [true, true, true, false]);
+}
+
+#[test]
+fn a_throttle_fails_calls_of_its_own_route_unsent_but_not_those_nearby() {
+    let (origin, throttle) = (Origin::new(), Throttle::new());
+    met(origin.account(Some(&throttle)), Outcome::THROTTLED.with_hint(30 * SECOND), 0);
+    let hurried = |lane: Lane<'_>| wait_out(lane, &mut new(&Policy::DEFAULT.deadline(SECOND)), 1).0;
+    assert!(matches!(hurried(origin.account(Some(&throttle))), Action::GiveUp(_)));
+    assert!(matches!(hurried(origin.nearby(&throttle)), Action::Send { .. }));
+    assert!(matches!(hurried(origin.account(None)), Action::Send { .. }));
+    let patient = origin.nearby(&throttle).poll(&mut new(&Policy::DEFAULT), Tick(1));
+    assert!(matches!(patient, Action::Sleep(Millis(29_999..))));
+}
+
+#[test]
+fn an_outage_that_one_account_meets_is_known_to_all() {
+    let (origin, a, b) = (Origin::new(), Throttle::new(), Throttle::new());
+    (0..16).for_each(|_| met(origin.scope(&a), FAILED, 0));
+    assert_eq!(origin.scope(&b).pacing(Tick(0)).holdup(), Some(Holdup::Failing));
+}
+
+#[test]
+fn it_says_why_calls_wait() {
+    let after = |outcome, count| {
+        let (origin, throttle) = (Origin::new(), Throttle::new());
+        (0..count).for_each(|_| met(origin.scope(&throttle), outcome, 0));
+        let (lane, mut call) = (origin.scope(&throttle), new(&Policy::DEFAULT));
+        let pacing = lane.pacing(Tick(0));
+        let _ = lane.poll(&mut call, Tick(0));
+        assert_eq!(call.holdup(), pacing.holdup());
+        pacing.to_string()
+    };
+    assert_eq!(after(Outcome::SUCCESS, 1), "not held up, credit 10");
+    assert_eq!(after(FAILED, 16), "failing, 20.0 attempts a second, credit 5");
+    assert_eq!(after(Outcome::THROTTLED, 16), "throttled, 20.0 attempts a second, credit 10");
+    let hinted = Outcome::THROTTLED.with_hint(30 * SECOND);
+    assert_eq!(after(hinted, 1), "throttled, paused for 30 s, credit 10");
+    assert_eq!(after(quota(0, "5"), 1), "quota, paused for 5 s, credit 10");
+}
