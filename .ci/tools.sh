@@ -26,6 +26,11 @@ need_openemail() {
     "$cache/openemail/bin/pip" install --quiet openemail==0.0.3
 }
 
+need_openssl() {
+    need_package pkg-config pkg-config
+    pkg-config --exists openssl || need_package libssl-dev libssl-dev
+}
+
 # cargo_of VERSION ARGS...: the cargo of another Rust, from conda-forge or else rustup.
 cargo_of() {
     local version=$1 prefix=$cache/rust-$1

@@ -1,13 +1,12 @@
 //! 10,000 calls, 200 at a time, against a server that fails, drops or stalls a fifth of requests.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use redrive::{Effect, Policy, Safety};
-use redrive_tests::{Adapter, FaultServer, Step};
+use redrive_tests::{Adapter, Counting, FaultServer, Step};
 
 const CALLS: usize = 10_000;
 const AT_ONCE: usize = 200;
@@ -27,7 +26,7 @@ fn serve(records: Arc<Vec<Record>>) -> FaultServer {
         let (applies, step) = match dice.finish() % 100 {
             0..4 => (false, Step::status(503)),
             4..7 => (true, Step::status(502)),
-            7..10 => (false, Step::status(429)),
+            7..10 => (false, Step::status(429).header("retry-after", "0")),
             10..13 => (true, Step::lose()),
             13..15 => (false, Step::reset()),
             15..18 => (true, Step::status(201).truncated()),
@@ -44,33 +43,15 @@ fn serve(records: Arc<Vec<Record>>) -> FaultServer {
     .unrecorded()
 }
 
-/// Counts the live bytes. Resident memory would mostly show how the allocator treats 400 threads.
-struct Counting;
-
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-
-#[expect(unsafe_code, reason = "it passes each call on to the system's allocator unchanged")]
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE.fetch_add(layout.size(), SeqCst);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE.fetch_sub(layout.size(), SeqCst);
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 async fn soak(adapter: Adapter) {
     let records = Arc::new(Vec::from_iter((0..CALLS).map(|_| Record::default())));
     let server = Arc::new(serve(Arc::clone(&records)));
     let policy = Policy::DEFAULT.base_delay(Duration::from_millis(20));
     let client = adapter.with(policy.attempt_timeout(Duration::from_secs(2)));
-    let (next, before) = (Arc::new(AtomicUsize::new(0)), LIVE.load(SeqCst));
+    let (next, before) = (Arc::new(AtomicUsize::new(0)), Counting::live());
     let mut workers = tokio::task::JoinSet::new();
     for _ in 0..AT_ONCE {
         let (client, server, next) = (client.clone(), server.clone(), next.clone());
@@ -87,7 +68,7 @@ async fn soak(adapter: Adapter) {
         });
     }
     let reported = workers.join_all().await.concat();
-    let kept = LIVE.load(SeqCst).saturating_sub(before) / 1024;
+    let kept = Counting::live().saturating_sub(before) / 1024;
     let count = |effect| reported.iter().filter(|call| call.1 == effect).count();
     let (applied, unknown, sockets) =
         (count(Effect::Applied), count(Effect::Unknown), server.connections().1);

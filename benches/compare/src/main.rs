@@ -4,6 +4,7 @@
 //! the rest in nanoseconds. `more` prints everything else, and a group's name prints that group.
 
 mod budget;
+mod download;
 mod futures;
 mod layers;
 mod loopback;
@@ -24,11 +25,12 @@ const HEADLINE: [(&str, fn()); 7] = [
     ("key", parts::key),
 ];
 
-const MORE: [(&str, fn()); 8] = [
+const MORE: [(&str, fn()); 9] = [
     ("tokio_more", futures::more),
     ("tower_more", layers::more),
     ("reqwest_more", middleware::more),
     ("ureq_more", loopback::more),
+    ("download", download::run),
     ("threads", budget::threads),
     ("routes", parts::routes),
     ("snapshots", parts::snapshots),

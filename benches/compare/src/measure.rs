@@ -16,7 +16,7 @@ pub(crate) fn repeat<'a, T>(mut work: impl FnMut() -> T + 'a) -> Side<'a> {
 }
 
 pub(crate) static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_current_thread().enable_time().build().expect("a runtime"));
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().expect("a runtime"));
 
 pub(crate) fn repeat_async<'a, T>(mut work: impl AsyncFnMut() -> T + 'a) -> Side<'a> {
     Box::new(move |rounds| {
