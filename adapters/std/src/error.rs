@@ -120,6 +120,21 @@ impl<E> Error<E> {
 }
 
 impl Error {
+    /// The last error as its own type, such as `reqwest::Error`, for an error type of yours that
+    /// holds one.
+    ///
+    /// # Errors
+    /// This error, unchanged, if it has no last error of that type.
+    pub fn downcast_last_error<T: std::error::Error + 'static>(mut self) -> Result<T, Self> {
+        match self.0.last.take().map(|Own(error)| error.downcast()) {
+            Some(Ok(error)) => Ok(*error),
+            other => {
+                self.0.last = other.and_then(Result::err).map(Own);
+                Err(self)
+            }
+        }
+    }
+
     /// The error of a call that was blocked locally before its first attempt, such as by a guard.
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
         Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())), None)

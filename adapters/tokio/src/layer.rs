@@ -114,6 +114,7 @@ where
             (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         Box::pin(async move {
             let mut first = None;
+            let length = request.body().size_hint().exact();
             let is_due = is_short(request.body())
                 && First::start::<Tokio>(&mut first, &setup, outline(&request));
             let head = match (&mut first, is_due) {
@@ -129,7 +130,7 @@ where
                 }
                 _ => None,
             };
-            Box::pin(in_general(&setup, ready, request, first, head)).await
+            Box::pin(in_general(&setup, ready, (request, length), first, head)).await
         })
     }
 }
@@ -181,7 +182,7 @@ fn at_once<R: Body<Error: Into<BoxError>>>(
 async fn in_general<S, B, R>(
     setup: &Setup,
     service: S,
-    request: Request<B>,
+    (request, length): (Request<B>, Option<u64>),
     first: Option<First<'_>>,
     head: Option<Result<Received<Piped<R>>, Fault>>,
 ) -> Result<Response<ResponseBody<R>>, BoxError>
@@ -192,7 +193,8 @@ where
     B: Body + Clone + Send + Sync + 'static,
     R: Body<Error: Into<BoxError>> + Send + 'static,
 {
-    let (mut exchange, over) = Over::call(setup, Inner(service), request, Reading::BufferedIfSmall);
+    let (mut exchange, over) =
+        Over::call(setup, Inner(service), request, length, Reading::BufferedIfSmall);
     let (received, streaming) = exchange.take_over::<Tokio, _>(&over, first, head).await?;
     let mut response = ResponseBody::rejoin(received, streaming);
     response.body_mut().resume_with(

@@ -67,7 +67,9 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let (mut exchange, over) = Over::call(&self.0, Function(send), request, Reading::Buffered);
+        let length = request.body().size_hint().exact();
+        let (mut exchange, over) =
+            Over::call(&self.0, Function(send), request, length, Reading::Buffered);
         exchange.status_is_error();
         Ok(exchange.run::<Tokio, _>(&over).await?.0.into_buffered().0)
     }
@@ -88,7 +90,9 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let (mut exchange, over) = Over::call(&self.0, Function(send), request, Reading::Streamed);
+        let length = request.body().size_hint().exact();
+        let (mut exchange, over) =
+            Over::call(&self.0, Function(send), request, length, Reading::Streamed);
         exchange.status_is_error();
         let (received, streaming) = exchange.run::<Tokio, _>(&over).await?;
         Ok(ResponseBody::rejoin(received, streaming))

@@ -58,16 +58,17 @@ fn as_ours(body: &dyn Any) -> Option<&Body> {
 }
 
 impl<S, B: HttpBody + Clone + 'static> Over<S, B> {
-    /// The call that sends `request` through `sender`, and its transport.
+    /// The call that sends `request` through `sender`, and its transport. `length` is the
+    /// body's before any attempt, which may have used up a source that its clones share.
     #[inline]
     pub(crate) fn call(
         setup: &Setup,
         sender: S,
         request: Request<B>,
+        length: Option<u64>,
         reading: Reading,
     ) -> (Exchange<'_>, Self) {
         let (head, body) = request.into_parts();
-        let length = body.size_hint().exact();
         // A clone of another type's body of unknown length may share a stream that is used up.
         let replayable = as_ours(&body).map_or(length.is_some(), Body::is_replayable);
         let watched = !is_short(&body);
