@@ -25,7 +25,7 @@ pub struct Key(Text);
 enum Text {
     /// Apart from the rest, so that making one clears no room for the longest key.
     #[cfg(feature = "uuid")]
-    Uuid([[u8; 4]; 9]),
+    Uuid([u8; 36]),
     Given(Given),
 }
 
@@ -132,11 +132,7 @@ impl Key {
             }
             digit as u8 + if digit < 10 { b'0' } else { b'a' - 10 }
         });
-        // Moved whole, the text would link `memcpy` into firmware.
-        let at = |word: usize| {
-            u32::from_ne_bytes([0, 1, 2, 3].map(|byte| text[word * 4 + byte])).to_ne_bytes()
-        };
-        Self(Text::Uuid([at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)]))
+        Self(Text::Uuid(text))
     }
 
     /// The key as a header value.
@@ -144,7 +140,7 @@ impl Key {
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
             #[cfg(feature = "uuid")]
-            Text::Uuid(words) => words.as_flattened(),
+            Text::Uuid(text) => text,
             Text::Given(Given { bytes, len }) => bytes.get(..len.get().into()).unwrap_or_default(),
         }
     }

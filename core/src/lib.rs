@@ -14,6 +14,7 @@
 //! | go on with a body that broke | [`Download`] |
 //! | keep a connection up for ever | [`Reconnect`] |
 //! | survive a restart | [`Snapshot`] |
+//! | run on a battery, through deep sleep | [`Uplink`], [`Checkpoint`] |
 //!
 //! The features, all off by default, are `std`, `http`, `json`, `serde`, `postcard`, `uuid` and
 //! `defmt`. Only `std` and `http` need an allocator.
@@ -26,6 +27,8 @@
 extern crate std;
 
 mod call;
+mod checksum;
+mod device;
 mod http;
 mod key;
 mod origin;
@@ -45,6 +48,8 @@ pub use call::snapshot::{ResumeError, Snapshot};
 #[cfg(feature = "serde")]
 pub use call::stored::SnapshotError;
 pub use call::waits::Waits;
+pub use device::checkpoint::{Checkpoint, CheckpointError, Elapsed};
+pub use device::uplink::Uplink;
 pub use key::{Key, KeyError};
 pub use origin::breaker::Breaker;
 pub use origin::budget::Budget;

@@ -434,7 +434,23 @@ impl Call {
     #[inline]
     pub(crate) fn take_retry(&mut self) -> Option<u32> {
         self.left.retries = self.left.retries.checked_sub(1)?;
-        Some(self.left.jitter.draw(self.left.next_ceiling(), &mut self.dice))
+        Some(self.draw_backoff())
+    }
+
+    #[inline]
+    fn draw_backoff(&mut self) -> u32 {
+        self.left.jitter.draw(self.left.next_ceiling(), &mut self.dice)
+    }
+
+    /// The ceiling of the wait that follows if the attempt in flight fails.
+    pub(crate) fn coming_ceiling(&self) -> u32 {
+        if self.has_advanced { self.fresh.ceiling } else { self.left.ceiling }
+    }
+
+    /// For a call that has given up, draws the wait that it would have taken.
+    pub(crate) fn draw_parting_wait(&mut self, ceiling: u32, hint: u32) {
+        self.left.ceiling = ceiling;
+        self.wait = self.draw_backoff().max(self.dice.spread(hint));
     }
 
     /// Puts off the attempt that is due, or gives up now if it could not be made then.

@@ -62,7 +62,7 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Er
     check_version(u8::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
-/// FNV-1a over the values, so that it does not depend on the format.
+/// It is taken over the values, so that it does not depend on the format.
 fn checksum(call: &Progress, key: Option<&Key>) -> u32 {
     let phase = match call.phase {
         Phase::Waiting => 0,
@@ -86,8 +86,9 @@ fn checksum(call: &Progress, key: Option<&Key>) -> u32 {
         call.saved_at_ms.unwrap_or(i64::MIN),
     ];
     let key = key.map(Key::as_bytes).unwrap_or_default();
-    let bytes = values.into_iter().flat_map(i64::to_le_bytes).chain(key.iter().copied());
-    bytes.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    crate::checksum::checksum(
+        values.into_iter().flat_map(i64::to_le_bytes).chain(key.iter().copied()),
+    )
 }
 
 impl Serialize for Snapshot {

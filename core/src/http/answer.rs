@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::dialect::STANDARD;
 use super::grpc;
 use super::headers::Headers;
 use super::reply::Reply;
@@ -85,7 +86,7 @@ impl Policy {
     #[inline]
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
         let Answer { status, keyed, headers, wall, body } = *answer;
-        let dialect = self.dialect.0;
+        let dialect = self.dialect.map_or(&STANDARD, |linked| linked.0);
         if is_success(status)
             && !(dialect.reads_successes && headers.any_name(vendors::may_matter_on_success))
         {

@@ -23,6 +23,9 @@ pub(crate) static VENDORS: Dialect = Dialect { reads_successes: true, classify: 
 /// `Retry-After` and conflict codes alone.
 pub(crate) static PLAIN: Dialect = Dialect { reads_successes: false, classify: plain };
 
+/// As [`PLAIN`], and 409 as "still running".
+pub(super) static STANDARD: Dialect = Dialect { reads_successes: false, classify: standard };
+
 /// As [`PLAIN`], but a 429 is retried only with a hint.
 pub(crate) static HINTED_THROTTLE: Dialect =
     Dialect { reads_successes: false, classify: hinted_throttle };
@@ -33,6 +36,16 @@ fn plain(tables: &Tables, reply: &Reply<'_>) -> Outcome {
     let outcome = tables.judge(reply, hint);
     let is_conflict = tables.is_conflict(ErrorBody::read(reply.body).code);
     if is_conflict { outcome.key_conflict(reply.status) } else { outcome }
+}
+
+fn standard(tables: &Tables, reply: &Reply<'_>) -> Outcome {
+    let mut outcome = plain(tables, reply);
+    if reply.status == 409 && reply.keyed && outcome.verdict == Verdict::Stop(Reason::NotRetryable)
+    {
+        let is_running = outcome.hint != Hint::None;
+        outcome.verdict = if is_running { Verdict::Retry } else { Verdict::RetryIfRunning };
+    }
+    outcome
 }
 
 fn hinted_throttle(tables: &Tables, reply: &Reply<'_>) -> Outcome {

@@ -28,7 +28,8 @@ fn term(text: &mut Text<'_>) -> Option<u32> {
         if text.word(unit).is_some() {
             let count = saturate(number.rounded_up());
             // A count that saturated would be divided into a wait that is too short.
-            return (count < u32::MAX || in_a_milli == 1).then(|| count.div_ceil(in_a_milli));
+            return (count < u32::MAX || in_a_milli == 1)
+                .then(|| count.div_ceil(in_a_milli.max(1)));
         }
     }
     let mut units = [("s", 1), ("m", 60), ("h", 3600)].into_iter();

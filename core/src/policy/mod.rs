@@ -34,7 +34,8 @@ use crate::{Jitter, Millis, Route, Unlisted};
 pub struct Policy {
     pub(crate) schedule: Schedule,
     pub(crate) tables: Tables,
-    pub(crate) dialect: Linked<Dialect>,
+    /// `None` is the standard one. Firmware then links no parser unless it classifies a response.
+    pub(crate) dialect: Option<Linked<Dialect>>,
     pub(crate) routes: &'static [Route],
     pub(crate) route_search: Option<Linked<route::Search>>,
     pub(crate) base_path: &'static str,

@@ -34,7 +34,7 @@ impl Policy {
             not_applied: &[],
             conflict_codes: &[FRONTMAIL_CONFLICT, OPENEMAIL_CONFLICT],
         },
-        dialect: Linked(&dialect::VENDORS),
+        dialect: Some(Linked(&dialect::VENDORS)),
         routes: &[],
         route_search: None,
         base_path: "",
@@ -45,6 +45,25 @@ impl Policy {
     /// [`Reconnect`](crate::Reconnect).
     pub const RECONNECT: Self =
         Self::DEFAULT.base_delay(Duration::from_millis(500)).max_delay(Duration::from_secs(60));
+
+    /// For a device on a battery: at most three attempts and a minute's waiting while it is awake,
+    /// and a backoff that an [`Uplink`](crate::Uplink) carries on from call to call, up to an hour.
+    ///
+    /// An attempt gets three minutes, since it may have to attach to a mobile network first. Of a
+    /// response it reads the status, `Retry-After` and the conflict codes.
+    pub const DEVICE: Self = {
+        let mut policy = Self::DEFAULT
+            .retries(2)
+            .base_delay(Duration::from_secs(2))
+            .growth(4.0)
+            .max_delay(Duration::from_secs(3600))
+            .attempt_timeout(Duration::from_secs(180))
+            .max_hint(Duration::from_secs(30));
+        // Like the default's, it stops new attempts and cuts none.
+        policy.schedule.deadline = 60_000;
+        policy.dialect = None;
+        policy
+    };
 
     /// What Frontmail's SDK does: three retries with full jitter, and a key on each send.
     pub const FRONTMAIL: Self = Self::sdk(&dialect::PLAIN)
@@ -66,7 +85,7 @@ impl Policy {
         .routes(OPENEMAIL_ROUTES)
         .unlisted(Unlisted::Once);
 
-    /// The policy called `default`, `frontmail` or `openemail`, in any letter case.
+    /// The policy called `default`, `device`, `frontmail` or `openemail`, in any letter case.
     pub fn preset(name: &str) -> Option<Self> {
         named(name).copied()
     }
@@ -74,7 +93,7 @@ impl Policy {
     const fn sdk(dialect: &'static Dialect) -> Self {
         let mut policy = Self::DEFAULT.no_deadline().budget(false).shared_pause(false);
         policy.schedule.manner = Manner::Sdk;
-        policy.dialect = Linked(dialect);
+        policy.dialect = Some(Linked(dialect));
         policy.not_applied(&[429])
     }
 }
@@ -86,8 +105,9 @@ impl Default for Policy {
 }
 
 pub(crate) fn named(name: &str) -> Option<&'static Policy> {
-    const ALL: [(&str, &Policy); 3] = [
+    const ALL: [(&str, &Policy); 4] = [
         ("default", &Policy::DEFAULT),
+        ("device", &Policy::DEVICE),
         ("frontmail", &Policy::FRONTMAIL),
         ("openemail", &Policy::OPENEMAIL),
     ];

@@ -21,7 +21,7 @@ use crate::Policy;
 ///
 /// | setting | value |
 /// |---|---|
-/// | `preset` | `default`, `frontmail` or `openemail` |
+/// | `preset` | `default`, `device`, `frontmail` or `openemail` |
 /// | `retry` | `false` to turn retries off, or a table of these settings |
 /// | `retries`, `max_retries` | a whole number |
 /// | `base_delay`, `max_delay`, `max_hint`, `key_lifetime` | a duration |

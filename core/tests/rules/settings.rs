@@ -162,7 +162,7 @@ fn an_impossible_value_gets_an_error_that_names_its_setting() {
     refused(r#"{"jitter": 0}"#, "`jitter` to be upper_half, full or none");
     refused(r#"{"jitter": "1s"}"#, "`jitter` to be upper_half, full or none");
     refused(r#"{"budget": "yes"}"#, "`budget` to be true or false");
-    refused(r#"{"preset": "gmail"}"#, "`preset` to be default, frontmail or openemail");
+    refused(r#"{"preset": "gmail"}"#, "`preset` to be default, device, frontmail or openemail");
     refused(r#"{"retry": 3}"#, "`retry` to be a table of settings");
     refused(r#"{"retry": {"retry": {}}}"#, "`retry` to be true or false");
     refused("[]", "the retry policy to be a table of settings");

@@ -109,7 +109,7 @@ impl Visitor<'_> for Expect {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.0.setting {
-            Setting::Preset => "default, frontmail or openemail",
+            Setting::Preset => "default, device, frontmail or openemail",
             Setting::Retries => "a whole number from 0 to 4294967295",
             Setting::Growth => "a number from 1 to 100",
             Setting::Jitter => "upper_half, full or none",

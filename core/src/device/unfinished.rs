@@ -1,0 +1,79 @@
+//! A call that was put off, reduced to what decides whether it may go out again.
+
+use super::countdown::Countdown;
+use crate::call::effect::Effect;
+use crate::call::failure::Reason;
+use crate::call::machine::{Call, Phase};
+use crate::call::safety::Safety;
+use crate::checksum::checksum;
+use crate::time::Tick;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(super) struct Unfinished {
+    pub(super) safety: Safety,
+    pub(super) effect: Effect,
+    pub(super) attempts: u32,
+    pub(super) key_trust: Countdown,
+    /// Tells the caller's own key from another. The key itself stays with the request.
+    pub(super) key_checksum: u32,
+    /// What a generated key was made of.
+    pub(super) entropy: Option<[u8; 16]>,
+}
+
+/// Whether a later attempt could end differently.
+pub(super) fn can_go_on(call: &Call) -> bool {
+    use Reason::{AttemptsExhausted, Cancelled, Deadline, HintTooLong, Overloaded};
+    match call.phase {
+        Phase::Waiting | Phase::InFlight => true,
+        Phase::Done => false,
+        Phase::GaveUp(reason) => {
+            matches!(reason, AttemptsExhausted | HintTooLong | Deadline | Overloaded | Cancelled)
+        }
+    }
+}
+
+fn checksum_of(key: Option<&[u8]>) -> u32 {
+    checksum(key.unwrap_or_default().iter().copied())
+}
+
+impl Unfinished {
+    pub(super) fn of(
+        call: &Call,
+        key: Option<&[u8]>,
+        entropy: Option<[u8; 16]>,
+        now: Tick,
+    ) -> Option<Self> {
+        // The caller's own key tells a later call from this one, so even a final failure can be
+        // kept. If that request is made again, its key is then no younger than it is.
+        let is_kept = can_go_on(call) || (key.is_some() && call.phase != Phase::Done);
+        let mut call = is_kept.then(|| call.clone())?;
+        call.catch_up(now);
+        Some(Self {
+            safety: call.safety,
+            effect: call.effect(),
+            attempts: call.attempts,
+            key_trust: Countdown { span: call.left.key_trust, from: now },
+            key_checksum: checksum_of(key),
+            entropy,
+        })
+    }
+
+    pub(super) fn is(&self, call: &Call, key: Option<&[u8]>) -> bool {
+        self.safety == call.safety && self.key_checksum == checksum_of(key)
+    }
+
+    /// Makes a new call this one's continuation.
+    pub(super) fn pass_to(&self, call: &mut Call, now: Tick) {
+        call.effect = self.effect;
+        call.attempts = self.attempts;
+        // A server that has never seen the key cannot have begun to forget it.
+        if self.effect == Effect::NotApplied {
+            return;
+        }
+        call.left.key_trust = self.key_trust.left(now);
+        if self.safety == Safety::Once {
+            let _ = call.give_up(Reason::UnsafeToRepeat);
+        }
+    }
+}

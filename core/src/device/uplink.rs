@@ -1,0 +1,158 @@
+//! The backoff, the hint and the budget that carry from one call to the next.
+
+use super::countdown::Countdown;
+use super::unfinished::{Unfinished, can_go_on};
+use crate::call::effect::Effect;
+use crate::call::failure::Reason;
+use crate::call::hint::Hint;
+use crate::call::machine::{Action, Call};
+use crate::call::outcome::{Load, Outcome, Verdict};
+use crate::call::safety::Safety;
+use crate::origin::budget::Budget;
+use crate::time::{Millis, Tick};
+
+/// A server's mistake must not silence a device that nobody can reach.
+const LONGEST_HINT: u32 = 86_400_000;
+
+/// What a device that makes one call at a time knows of its server.
+///
+/// Its calls share one backoff, which grows until the server answers, and one [`Budget`]. The wait
+/// that follows a call's last failure, a hint included, holds back the next call. A call waits out
+/// such a hold if it would wait for a hint of that length, and otherwise gives up unsent.
+/// [`Policy::shared_pause`](crate::Policy::shared_pause) turns the hold off.
+///
+/// It can also keep one unfinished call, and [`Uplink::checkpoint`] takes it all through deep sleep.
+///
+/// ```
+/// use core::time::Duration;
+/// use redrive::{Action, Call, Outcome, Policy, Safety, Tick, Uplink};
+///
+/// let mut uplink = Uplink::new();
+/// let mut call = Call::new(&Policy::DEVICE, Safety::Read, 7);
+/// let Action::Send { attempt, .. } = uplink.poll(&mut call, Tick(0)) else { unreachable!() };
+/// let come_back = Outcome::THROTTLED.with_hint(Duration::from_secs(3600));
+/// let _ = uplink.report(&mut call, attempt, come_back, Tick(0));
+///
+/// // Five minutes later, the next call is not sent.
+/// let mut call = Call::new(&Policy::DEVICE, Safety::Read, 8);
+/// assert!(matches!(uplink.poll(&mut call, Tick(300_000)), Action::GiveUp(_)));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Uplink {
+    pub(super) hold: Countdown,
+    /// The server asked for the hold.
+    pub(super) is_hinted: bool,
+    /// The ceiling that the backoff has reached, or 0 after an answer.
+    pub(super) ceiling: u32,
+    pub(super) budget: Budget,
+    pub(super) unfinished: Option<Unfinished>,
+}
+
+impl Uplink {
+    /// A server of which nothing is known.
+    pub const fn new() -> Self {
+        let (hold, budget) = (Countdown::OVER, Budget::new());
+        Self { hold, is_hinted: false, ceiling: 0, budget, unfinished: None }
+    }
+
+    /// [`Call::poll`], but no attempt begins during a hold.
+    pub fn poll(&mut self, call: &mut Call, now: Tick) -> Action {
+        if let Some(action) = call.unless_due(now) {
+            return action;
+        }
+        let hold = self.hold.left(now);
+        // Counted from here, a hold that is over cannot come back when the clock wraps.
+        self.hold = Countdown { span: hold, from: now };
+        if call.left.shared_pause {
+            call.left.ceiling = call.left.ceiling.max(self.ceiling);
+        }
+        if hold == 0 || !call.left.shared_pause {
+            return call.send();
+        }
+        if self.is_hinted {
+            call.hint = Some(Millis(hold));
+        }
+        if hold <= call.left.max_hint {
+            return call.sleep(hold);
+        }
+        call.give_up(if self.is_hinted { Reason::HintTooLong } else { Reason::Overloaded })
+    }
+
+    /// [`Call::report`], but a retry is paid for, and the next call remembers the failure.
+    pub fn report(&mut self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
+        let (is_awaited, ceiling) = (call.awaits(attempt), call.coming_ceiling());
+        let action = self.budget.report(call, attempt, outcome, now);
+        if !is_awaited {
+            return action;
+        }
+        if !matches!(outcome.verdict, Verdict::Retry | Verdict::RetryIfRunning) {
+            if outcome.load == Load::Answered {
+                (self.hold.span, self.ceiling) = (0, 0);
+            }
+            return action;
+        }
+        if !call.is_waiting() {
+            let hint = match outcome.hint {
+                Hint::None => 0,
+                Hint::Unmeasured => call.left.cap,
+                Hint::After(Millis(hint)) => hint.min(LONGEST_HINT),
+            };
+            call.draw_parting_wait(ceiling, hint);
+        }
+        self.ceiling = call.left.ceiling;
+        // A call that ignored the hold does not shorten it.
+        if call.wait >= self.hold.left(now) {
+            self.hold = Countdown { span: call.wait, from: now };
+            self.is_hinted = !matches!(outcome.hint, Hint::None);
+        }
+        action
+    }
+
+    /// How long calls are still held back.
+    pub fn held_for(&self, now: Tick) -> Millis {
+        Millis(self.hold.left(now))
+    }
+
+    /// When to make a call again that has given up, if that is both useful and safe. `is_kept`
+    /// says that it was given to [`Uplink::keep`], so that its key and effect are not forgotten.
+    pub fn retry_in(&self, call: &Call, is_kept: bool, now: Tick) -> Option<Millis> {
+        let is_safe = match call.safety {
+            _ if call.effect() == Effect::NotApplied => true,
+            Safety::Read | Safety::Repeatable => true,
+            Safety::Keyed => is_kept,
+            Safety::Once => false,
+        };
+        let hint = call.hint.unwrap_or_default().min(Millis(LONGEST_HINT));
+        (is_safe && can_go_on(call)).then(|| self.held_for(now).max(hint))
+    }
+
+    /// Keeps a write for [`Uplink::resume`] if it is unfinished, and else forgets the one that was
+    /// kept. Call it after each step. `key` is the caller's own, and `entropy` is what a generated
+    /// one was made of. A read needs no keeping, so it changes nothing.
+    pub fn keep(&mut self, call: &Call, key: Option<&[u8]>, entropy: Option<[u8; 16]>, now: Tick) {
+        if call.safety != Safety::Read {
+            self.unfinished = Unfinished::of(call, key, entropy, now);
+        }
+    }
+
+    /// Makes a new call go on from the one that was kept, if it has the same safety and own `key`.
+    /// It gets the policy's retries and deadline afresh, and inherits the effect, the count of
+    /// attempts and the key's age. Gives the entropy of the key, if that was generated.
+    pub fn resume(&self, call: &mut Call, key: Option<&[u8]>, now: Tick) -> Option<[u8; 16]> {
+        let unfinished = self.unfinished.as_ref().filter(|kept| kept.is(call, key))?;
+        unfinished.pass_to(call, now);
+        unfinished.entropy
+    }
+
+    /// Forgets the call that was kept, and gives what it may have done.
+    pub fn abandon(&mut self) -> Option<Effect> {
+        self.unfinished.take().map(|kept| kept.effect)
+    }
+}
+
+impl Default for Uplink {
+    fn default() -> Self {
+        Self::new()
+    }
+}

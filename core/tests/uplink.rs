@@ -1,0 +1,208 @@
+//! What carries from one call of a device to the next, and through deep sleep.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use redrive::Effect::{NotApplied, Unknown};
+use redrive::{
+    Action, Answer, Call, Checkpoint, CheckpointError, Elapsed, Failure, Jitter, Millis, Outcome,
+    Policy, Reason, Safety, Tick, Uplink,
+};
+
+const EXACT: Policy = Policy::DEVICE.jitter(Jitter::None);
+const REFUSED: Outcome = Outcome::transient(NotApplied);
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+struct Device {
+    uplink: Uplink,
+    now: Tick,
+    sent: u32,
+}
+
+impl Device {
+    /// Every attempt of the call meets `outcome`.
+    fn call(&mut self, policy: &Policy, safety: Safety, outcome: Outcome) -> Result<(), Failure> {
+        let mut call = Call::new(policy, safety, self.sent);
+        loop {
+            match self.uplink.poll(&mut call, self.now) {
+                Action::Send { attempt, .. } => {
+                    self.sent += 1;
+                    let _ = self.uplink.report(&mut call, attempt, outcome, self.now);
+                }
+                Action::Sleep(wait) => self.now = self.now.after(wait),
+                Action::Done => return Ok(()),
+                Action::GiveUp(failure) => return Err(failure),
+            }
+        }
+    }
+
+    fn read(&mut self, outcome: Outcome) -> Result<(), Failure> {
+        self.call(&EXACT, Safety::Read, outcome)
+    }
+
+    fn held_for(&self) -> u32 {
+        self.uplink.held_for(self.now).0 / 1000
+    }
+
+    fn sit_out(&mut self) {
+        self.now = self.now.after(self.uplink.held_for(self.now));
+    }
+}
+
+#[test]
+fn the_backoff_grows_from_call_to_call_until_the_server_answers() {
+    let mut device = Device::default();
+    let mut fail = || {
+        device.sit_out();
+        (device.read(REFUSED).unwrap_err().attempts(), device.held_for())
+    };
+    let expected = [(3, 32), (1, 128), (1, 512), (1, 2048), (1, 3600), (1, 3600)];
+    assert_eq!(expected.map(|_| fail()), expected);
+
+    let held = device.read(Outcome::SUCCESS).unwrap_err();
+    assert_eq!(
+        (held.attempts(), held.reason(), held.effect()),
+        (0, Reason::Overloaded, NotApplied)
+    );
+    device.sit_out();
+    device.read(Outcome::permanent(NotApplied)).unwrap_err();
+    assert_eq!((device.read(REFUSED).unwrap_err().attempts(), device.held_for()), (3, 32));
+}
+
+#[test]
+fn a_short_hold_is_waited_out_even_if_it_follows_a_call_that_could_not_retry() {
+    let mut device = Device::default();
+    device.call(&EXACT, Safety::Once, Outcome::UNCLASSIFIED).unwrap_err();
+    assert_eq!((device.read(Outcome::SUCCESS), device.now), (Ok(()), Tick(2000)));
+}
+
+#[test]
+fn a_hint_holds_later_calls_for_at_most_about_a_day() {
+    for (hint, held) in [(HOUR, 3600..=3960), (1000 * HOUR, 86_400..=95_040)] {
+        let mut device = Device::default();
+        device.read(Outcome::THROTTLED.with_hint(hint)).unwrap_err();
+        assert!(held.contains(&device.held_for()));
+        let next = device.read(Outcome::SUCCESS).unwrap_err();
+        let left = Some(device.uplink.held_for(device.now).into());
+        assert_eq!((next.reason(), next.hint(), device.sent), (Reason::HintTooLong, left, 1));
+    }
+}
+
+#[test]
+fn an_alarm_can_ignore_the_hold_and_its_failure_does_not_shorten_it() {
+    let mut device = Device::default();
+    device.read(Outcome::THROTTLED.with_hint(HOUR)).unwrap_err();
+    let alarm = device.call(&EXACT.shared_pause(false), Safety::Read, REFUSED).unwrap_err();
+    assert!(alarm.attempts() == 3 && device.held_for() > 3500);
+}
+
+#[test]
+fn a_hold_that_was_sat_out_does_not_return_when_the_clock_wraps() {
+    let mut device = Device::default();
+    device.read(Outcome::THROTTLED.with_hint(HOUR)).unwrap_err();
+    device.sit_out();
+    device.read(Outcome::cancelled(Unknown)).unwrap_err();
+    device.now = Tick(1);
+    assert_eq!(device.held_for(), 0);
+}
+
+#[test]
+fn retries_are_paid_from_the_budget() {
+    let (mut device, constant) = (Device::default(), EXACT.growth(1.0));
+    (0..20).for_each(|_| assert!(device.call(&constant, Safety::Read, REFUSED).is_err()));
+    assert_eq!(device.sent, 20 + 10);
+}
+
+#[test]
+fn the_preset_reads_dates_conflicts_and_a_first_copy_that_still_runs() {
+    let policy = Policy::preset("device").unwrap();
+    let dated = [
+        ("date", "Fri, 15 Jan 2027 08:00:00 GMT"),
+        ("retry-after", "Fri, 15 Jan 2027 09:00:00 GMT"),
+    ];
+    let running = policy.classify(Safety::Keyed, &Answer::new(409, &dated));
+    assert_eq!((running.is_transient(), running.hint()), (true, Some(HOUR)));
+    assert!(!policy.classify(Safety::Once, &Answer::new(409, &dated)).is_transient());
+
+    let conflict = Answer::new(409, &dated).body(br#"{"error":{"code":"idempotency_conflict"}}"#);
+    let failure = Device::default().read(policy.classify(Safety::Keyed, &conflict));
+    assert_eq!(failure.unwrap_err().reason(), Reason::KeyConflict);
+}
+
+const ENTROPY: [u8; 16] = *b"sixteen bytes...";
+const UPTIME: Duration = Duration::from_secs(1_000_000);
+
+/// A keyed call with a generated key that met a 503 with a hint of an hour.
+fn put_off() -> Checkpoint {
+    let (mut uplink, mut call) = (Uplink::new(), Call::new(&EXACT, Safety::Keyed, 7));
+    let _ = uplink.poll(&mut call, Tick(0));
+    let _ = uplink.report(&mut call, 1, Outcome::UNCLASSIFIED.with_hint(HOUR), Tick(500));
+    uplink.keep(&call, None, Some(ENTROPY), Tick(500));
+    uplink.checkpoint(Tick(1000)).at(UPTIME)
+}
+
+#[test]
+fn version_1_opens() {
+    let bytes = include_bytes!("fixtures/checkpoint-v1.bin");
+    let checkpoint = Checkpoint::from_bytes(bytes).unwrap();
+    assert_eq!(&checkpoint.to_bytes(), bytes);
+
+    let goes_on = |hours: u32| {
+        let mut uplink = checkpoint.restore(Elapsed::Uptime(UPTIME + hours * HOUR), Tick(9));
+        let mut call = Call::new(&EXACT, Safety::Keyed, 0);
+        assert_eq!(
+            (uplink.resume(&mut call, None, Tick(9)), call.effect()),
+            (Some(ENTROPY), Unknown)
+        );
+        match uplink.poll(&mut call, Tick(9)) {
+            Action::GiveUp(failure) => Err(failure.reason()),
+            action => Ok(action),
+        }
+    };
+    assert_eq!(goes_on(0), Err(Reason::HintTooLong));
+    assert_eq!(goes_on(2), Ok(Action::Send { attempt: 2, timeout: Millis(180_000) }));
+    assert_eq!(goes_on(23), Err(Reason::KeyExpired));
+}
+
+#[test]
+fn a_counter_that_started_again_or_was_never_noted_tells_no_time() {
+    let unknown = put_off().restore(Elapsed::Unknown, Tick(0));
+    assert!(unknown.held_for(Tick(0)) > Millis(3_599_000));
+    assert_eq!(put_off().restore(Elapsed::Uptime(HOUR), Tick(0)), unknown);
+    let unstamped = put_off().restore(Elapsed::Slept(Duration::ZERO), Tick(0)).checkpoint(Tick(0));
+    assert_eq!(unstamped.restore(Elapsed::Uptime(UPTIME), Tick(0)), unknown);
+}
+
+#[test]
+fn damage_is_refused_and_a_newer_version_is_named() {
+    let bytes = put_off().to_bytes();
+    for bit in 0..8 * bytes.len() {
+        let mut damaged = bytes;
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert!(Checkpoint::from_bytes(&damaged).is_err(), "bit {bit}");
+    }
+    for damaged in [&bytes[..55], &[], &[0; 128], &[0xff; 128]] {
+        assert_eq!(Checkpoint::from_bytes(damaged), Err(CheckpointError::Damaged));
+    }
+    assert_eq!(Checkpoint::from_bytes(b"rd\x02"), Err(CheckpointError::NewerVersion(2)));
+    assert_eq!(Checkpoint::from_bytes(&[&bytes[..], &[0xff; 72]].concat()), Ok(put_off()));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn deep_sleep_changes_nothing(calls in prop::collection::vec((0..4usize, 0..4_000_000u32), 1..30)) {
+        let outcomes = [Outcome::SUCCESS, REFUSED, Outcome::UNCLASSIFIED, REFUSED.with_hint(HOUR)];
+        let (mut awake, mut sleeper) = (Device::default(), Device::default());
+        for (outcome, gap) in calls {
+            prop_assert_eq!(awake.read(outcomes[outcome]), sleeper.read(outcomes[outcome]));
+            awake.now = awake.now.after(Millis(gap));
+            let stored = Checkpoint::from_bytes(&sleeper.uplink.checkpoint(sleeper.now).to_bytes());
+            sleeper.now = Tick(0);
+            sleeper.uplink = stored.unwrap().restore(Elapsed::Slept(Millis(gap).into()), Tick(0));
+        }
+    }
+}
