@@ -2,21 +2,15 @@
 
 use core::fmt;
 
-use redrive::{Call, Effect, Key, Millis, Snapshot, Tick, UnixTime};
+use redrive::{Call, Checkpoint, Effect, Key, Millis, Snapshot, Tick, TimeLimit, UnixTime, Uplink};
 
-use crate::Cause;
-
-/// Where a call's key comes from. A whole [`Key`] would add 256 bytes to every call's future.
-#[derive(Clone, Copy)]
-pub(crate) enum KeySource<'a> {
-    Given(&'a [u8]),
-    Entropy([u8; 16]),
-}
+use crate::key::KeySource;
 
 /// The attempt that is about to be made.
 pub struct Attempt<'a> {
     pub(crate) call: &'a Call,
-    pub(crate) key: &'a Option<KeySource<'a>>,
+    pub(crate) key: &'a KeySource<'a>,
+    pub(crate) uplink: &'a Uplink,
     pub(crate) began: Tick,
     pub(crate) timeout: Millis,
     pub(crate) wall: fn() -> Option<UnixTime>,
@@ -37,14 +31,17 @@ impl Attempt<'_> {
     /// The call's key, the same on every attempt. A keyed call always has one, and is safe only if
     /// the function sends it.
     pub fn key(&self) -> Option<Key> {
-        match *self.key.as_ref()? {
-            KeySource::Given(text) => Key::new(text).ok(),
-            KeySource::Entropy(bytes) => Some(Key::from_entropy(bytes)),
-        }
+        self.key.key()
     }
 
-    /// The call and its key, with this attempt in flight. Store it before anything is sent, and
-    /// give it to [`Options::resume`](crate::Options::resume) after a reboot.
+    /// [`Retry::checkpoint`](crate::Retry::checkpoint), with this attempt in flight. Store it
+    /// before anything is sent, so that a reset cannot hide that a resumable call went out.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.uplink.checkpoint(self.began)
+    }
+
+    /// The call and its whole key, dated by the wall clock, with this attempt in flight. Store it
+    /// before anything is sent, and give it to [`Options::resume`](crate::Options::resume).
     pub fn snapshot(&self) -> Snapshot {
         self.call.snapshot(self.key().as_ref(), self.began, (self.wall)())
     }
@@ -72,9 +69,11 @@ impl defmt::Format for Attempt<'_> {
 pub struct Retrying<'a, E> {
     /// The failed attempt's number, from 1.
     pub attempt: u32,
-    /// What it met.
-    pub cause: &'a Cause<E>,
-    /// The wait that follows. The budget or a shared pause may lengthen it.
+    /// Its error, unless it timed out.
+    pub error: Option<&'a E>,
+    /// The limit that cut it, if it timed out.
+    pub time_limit: Option<TimeLimit>,
+    /// The wait that follows. What calls share may lengthen it.
     pub wait: Millis,
     /// What the call may have done so far.
     pub effect: Effect,
@@ -82,6 +81,9 @@ pub struct Retrying<'a, E> {
 
 impl<E: fmt::Display> fmt::Display for Retrying<'_, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "attempt {} failed ({}); retrying in {}", self.attempt, self.cause, self.wait)
+        write!(f, "attempt {} ", self.attempt)?;
+        self.error.map_or(Ok(()), |error| write!(f, "failed ({error})"))?;
+        self.time_limit.map_or(Ok(()), |limit| write!(f, "timed out at {limit}"))?;
+        write!(f, "; retrying in {}", self.wait)
     }
 }

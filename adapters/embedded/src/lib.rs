@@ -17,8 +17,8 @@
 //! | feature | adds |
 //! |---|---|
 //! | `embassy-time` | `Retry::embassy` |
-//! | `reqwless` | `Retry::send` and the `http` module; needs Rust 1.91 |
-//! | `embedded-tls` | `https` URLs, and retries of a handshake that the network cut |
+//! | `reqwless` | `Retry::send`, `Retry::drain`, `Retry::download` and the `http` module; needs Rust 1.91 |
+//! | `embedded-tls` | `http::TlsClient`, for `https` URLs |
 //! | `postcard` | `Snapshot::to_bytes` and `Snapshot::from_bytes` |
 //! | `defmt` | `defmt::Format` for the public types |
 #![no_std]
@@ -30,21 +30,26 @@ mod error;
 mod function;
 #[cfg(feature = "reqwless")]
 pub mod http;
+mod key;
 mod options;
+mod reconnect;
 mod retry;
 mod run;
 mod sharing;
+mod stored;
 mod wait;
 
 pub use attempt::{Attempt, Retrying};
-pub use error::{Cause, Error};
+pub use error::{Error, Rejection};
 pub use options::Options;
+pub use reconnect::Reconnecting;
 pub use redrive;
 pub use redrive::{
-    Effect, Key, Millis, Origin, Outcome, Policy, Reason, Safety, Snapshot, Tick, UnixTime,
+    Checkpoint, Effect, Elapsed, Key, Millis, Origin, Outcome, Policy, Reason, Safety, Snapshot,
+    Tick, TimeLimit, UnixTime,
 };
 pub use retry::Retry;
-pub use sharing::{Sharing, Unshared};
+pub use sharing::{Carried, Sharing, Unshared};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/firmware.md")]

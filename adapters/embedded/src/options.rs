@@ -5,7 +5,8 @@ use core::future::{Pending, pending};
 
 use redrive::{Key, Outcome, Policy, Safety, Snapshot};
 
-use crate::Retrying;
+use crate::attempt::Retrying;
+use crate::stored::{InUplink, Stored};
 
 /// What the caller says about one call. A bare [`Safety`] converts into it.
 ///
@@ -16,12 +17,13 @@ pub struct Options<'a, E, X = Pending<()>> {
     pub(crate) cancel: X,
 }
 
-/// The options that both drivers take.
+/// The options that every driver takes.
 pub(crate) struct Terms<'a, E> {
     pub(crate) safety: Option<Safety>,
     pub(crate) key: Option<&'a Key>,
     pub(crate) policy: Option<&'a Policy>,
-    pub(crate) resume: Option<&'a Snapshot>,
+    pub(crate) stored: Option<&'a dyn Stored>,
+    pub(crate) is_resumable: bool,
     pub(crate) classify: Option<fn(&E) -> Outcome>,
     pub(crate) on_retry: Option<Observer<'a, E>>,
 }
@@ -39,8 +41,9 @@ impl<E> Options<'_, E> {
     /// Leaves the safety to the policy's routes and the request. A function has neither, so it
     /// counts as [`Safety::Once`].
     pub fn inferred() -> Self {
-        let (safety, key, policy, resume) = (None, None, None, None);
-        let terms = Terms { safety, key, policy, resume, classify: None, on_retry: None };
+        let (safety, key, policy, stored) = (None, None, None, None);
+        let (classify, on_retry) = (None, None);
+        let terms = Terms { safety, key, policy, stored, is_resumable: false, classify, on_retry };
         Self { terms, cancel: pending() }
     }
 }
@@ -58,15 +61,29 @@ impl<'a, E, X> Options<'a, E, X> {
         self
     }
 
+    /// Lets the call outlast a failure, and deep sleep: if it gives up with an
+    /// [`Error::retry_in`](crate::Error::retry_in), the [`Retry`](crate::Retry) keeps its key and
+    /// its effect, and the next resumable call goes on from there.
+    ///
+    /// That call must be the same request, unless each has a key of its own or
+    /// [`Retry::abandon`](crate::Retry::abandon) comes between. One write is kept at a time.
+    pub fn resumable(mut self) -> Self {
+        self.terms.stored = Some(&InUplink);
+        self.terms.is_resumable = true;
+        self
+    }
+
     /// Goes on with a call that [`Attempt::snapshot`](crate::Attempt::snapshot) saved, under its
     /// safety and key. See [`Snapshot::resume`].
     pub fn resume(mut self, snapshot: &'a Snapshot) -> Self {
-        self.terms.resume = Some(snapshot);
+        self.terms.stored = Some(snapshot);
+        self.terms.is_resumable = false;
         self
     }
 
     /// Says what a function's error means. Without it, every error is worth another try and has
-    /// an unknown effect. An HTTP request is classified by its policy instead.
+    /// an unknown effect. An HTTP request is classified by its policy instead, and a call through
+    /// [`Retry::call_if`](crate::Retry::call_if) by the closure that it is given.
     pub fn classify(mut self, meaning: fn(&E) -> Outcome) -> Self {
         self.terms.classify = Some(meaning);
         self

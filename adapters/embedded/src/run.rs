@@ -1,30 +1,33 @@
-//! One call under way: what every driver does between its waits.
+//! One call under way: what every driver does between its attempts.
 
-use redrive::{
-    Action, Call, Effect, Failure, Key, KeyError, Millis, Outcome, Policy, Safety, Snapshot, Tick,
-    UnixTime,
-};
+use core::future::pending;
+use core::pin::Pin;
 
-use crate::attempt::KeySource;
+use embassy_futures::select::Either3;
+use embedded_hal_async::delay::DelayNs;
+use redrive::{Action, Call, Effect, Failure, Millis, Outcome, Safety, Tick, TimeLimit};
+
+use crate::attempt::{Attempt, Retrying};
+use crate::error::{Error, Rejection};
+use crate::key::KeySource;
 use crate::options::Terms;
-use crate::{Attempt, Cause, Error, Retry, Retrying, Sharing};
+use crate::retry::Retry;
+use crate::sharing::Sharing;
+use crate::stored::Start;
+use crate::wait::{has_come, within};
 
-/// Odd, so that a device's calls go through every seed.
-const SEED_STEP: u32 = 0x6c8e_9cf5;
-
-pub(crate) struct Run<'a, 'b, E, C, O> {
+pub(crate) struct Run<'r, 'a, E, R> {
+    pub(crate) retry: &'r mut R,
+    pub(crate) terms: Terms<'a, E>,
     pub(crate) call: Call,
-    pub(crate) terms: Terms<'b, E>,
-    pub(crate) wall: fn() -> Option<UnixTime>,
-    clock: &'a C,
-    origin: &'a O,
-    key: Option<KeySource<'b>>,
-    /// The wait that the last report asked for.
-    wait: Option<Millis>,
-    /// The attempt in flight may take `timeout` from `began`.
-    began: Tick,
-    timeout: Millis,
-    cause: Option<Cause<E>>,
+    pub(crate) key: KeySource<'r>,
+    /// When the attempt in flight began to use its `timeout`, or else when the last attempt or
+    /// sleep ended. The clock is not read again before a wait, which could cut a tick from it.
+    pub(crate) began: Tick,
+    pub(crate) timeout: Millis,
+    pub(crate) last_error: Option<E>,
+    pub(crate) rejection: Option<Rejection>,
+    time_limit: Option<TimeLimit>,
 }
 
 /// What a driver does next.
@@ -34,131 +37,147 @@ pub(crate) enum Step {
     GiveUp(Failure),
 }
 
-impl<E> Terms<'_, E> {
-    /// The caller's key, or else the snapshot's.
-    pub(crate) fn known_key(&self) -> Result<Option<&Key>, KeyError> {
-        match (self.key, self.resume.and_then(Snapshot::key)) {
-            (Some(given), Some(saved)) if given != saved => Err(KeyError::Ambiguous),
-            (given, saved) => Ok(given.or(saved)),
-        }
-    }
-}
-
 impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
-    /// Starts a call whose request carries `key`, or resumes the one in `terms`.
-    pub(crate) fn start<'b, E>(
-        &mut self,
-        terms: Terms<'b, E>,
+    /// Starts a call with the caller's own `key`, or goes on with the one that `terms` names.
+    pub(crate) fn start<'r, 'a: 'r, E>(
+        &'r mut self,
+        terms: Terms<'a, E>,
         safety: Safety,
-        key: Option<&'b [u8]>,
-    ) -> (Run<'_, 'b, E, C, O>, &mut D) {
-        let (policy, wall) = (terms.policy.unwrap_or(&self.policy), self.wall);
-        self.seed = self.seed.wrapping_add(SEED_STEP);
-        let call = match terms.resume {
-            Some(snapshot) => snapshot.resume(policy, wall()),
-            None => Call::new(policy, safety, self.seed),
-        };
-        let given = terms.key.or(terms.resume.and_then(Snapshot::key)).map(Key::as_bytes).or(key);
-        let key = match given {
-            // A new key would make a resumed call a second write.
-            None if safety == Safety::Keyed && terms.resume.is_none() => {
-                (self.entropy)().map(KeySource::Entropy)
+        key: Option<&'r [u8]>,
+    ) -> Run<'r, 'a, E, Self> {
+        let (seed, now) = (self.next_seed(), (self.clock)());
+        let policy = terms.policy.unwrap_or(&self.policy);
+        let mut call = Call::new(policy, safety, seed);
+        let mut key = key.map_or(KeySource::None, KeySource::Given);
+        let start = Start { policy, uplink: &self.uplink, wall: self.wall, now };
+        let mut rejection =
+            terms.stored.and_then(|stored| stored.resume(&mut call, &mut key, &start).err());
+        if rejection.is_none() && key.is_none() && call.safety() == Safety::Keyed {
+            match (self.entropy)() {
+                Some(entropy) => key = KeySource::Entropy(entropy),
+                None => rejection = Some(Rejection::NoKey),
             }
-            given => given.map(KeySource::Given),
-        };
-        let (clock, origin, began, timeout) = (&self.clock, &self.origin, Tick(0), Millis(0));
-        let run =
-            Run { call, terms, wall, clock, origin, key, wait: None, began, timeout, cause: None };
-        (run, &mut self.delay)
+        }
+        let (timeout, last_error, time_limit) = (Millis(0), None, None);
+        Run {
+            retry: self,
+            terms,
+            call,
+            key,
+            began: now,
+            timeout,
+            last_error,
+            rejection,
+            time_limit,
+        }
     }
 }
 
-impl<E, C: Fn() -> Tick, O: Sharing> Run<'_, '_, E, C, O> {
+impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
+    pub(crate) fn now(&self) -> Tick {
+        (self.retry.clock)()
+    }
+
+    pub(crate) fn read_clock(&mut self) {
+        self.began = self.now();
+    }
+
     pub(crate) fn step(&mut self) -> Step {
-        // The whole wait goes to the delay: by the clock, it could end most of a tick early.
-        if let Some(wait) = self.wait.take() {
-            return Step::Sleep(wait);
-        }
-        loop {
-            self.began = (self.clock)();
-            match self.origin.poll(&mut self.call, self.began) {
+        if self.rejection.is_none() {
+            let action = self.retry.origin.poll(&mut self.retry.uplink, &mut self.call, self.began);
+            self.keep();
+            match action {
                 Action::Sleep(wait) => return Step::Sleep(wait),
                 Action::GiveUp(failure) => return Step::GiveUp(failure),
                 Action::Send { timeout, .. } => {
                     self.timeout = timeout;
-                    let Err(cause) = self.check_key() else { return Step::Send };
-                    self.failed(Outcome::REJECTED, cause);
+                    return Step::Send;
                 }
-                Action::Done => self.refuse_to_resume(),
+                // Drivers return at a success, and a snapshot of one is rejected.
+                Action::Done => {}
             }
         }
+        Step::GiveUp(Failure::rejected(self.call.effect()))
     }
 
-    fn check_key(&self) -> Result<(), Cause<E>> {
-        self.terms.known_key().map_err(Cause::Key)?;
-        match (self.call.safety(), self.key) {
-            (Safety::Keyed, None) => Err(Cause::NoKey),
-            _ => Ok(()),
+    /// Waits until an attempt is due.
+    pub(crate) async fn until_due(&mut self, mut cancel: Pin<&mut impl Future>) -> Option<Failure>
+    where
+        D: DelayNs,
+    {
+        loop {
+            if self.call.is_waiting() && has_come(cancel.as_mut()).await {
+                let _ = self.call.cancel();
+            }
+            let wait = match self.step() {
+                Step::Send => return None,
+                Step::GiveUp(failure) => return Some(failure),
+                Step::Sleep(wait) => wait,
+            };
+            let slept = within(cancel.as_mut(), pending::<()>(), &mut self.retry.delay, wait);
+            if let Either3::First(_) = slept.await {
+                let _ = self.call.cancel();
+            }
+            self.read_clock();
         }
     }
 
-    /// A driver returns as soon as it succeeds, so a call that polls as done was saved that way.
-    /// There is no value to return, so it is replaced by one that failed after doing the work.
-    fn refuse_to_resume(&mut self) {
-        self.call = Call::new(&Policy::DEFAULT, Safety::Once, 0);
-        let _ = self.call.poll(self.began);
-        let _ = self.call.report(1, Outcome::permanent(Effect::Applied), self.began);
-        self.cause = Some(Cause::AlreadyDone);
-    }
-
-    pub(crate) fn attempt(&self) -> Attempt<'_> {
-        let Self { call, key, .. } = self;
-        Attempt { call, key, began: self.began, timeout: self.timeout, wall: self.wall }
-    }
-
-    /// What is left of the timeout of the attempt in flight.
-    #[cfg(feature = "reqwless")]
-    pub(crate) fn time_left(&self) -> Millis {
-        Millis(self.timeout.0.saturating_sub((self.clock)().since(self.began).0))
-    }
-
-    /// Counts the timeout anew, because the upload has advanced.
-    #[cfg(feature = "reqwless")]
-    pub(crate) fn progressed(&mut self) {
-        self.began = (self.clock)();
-        self.timeout = self.call.timeout_after_progress(self.began);
+    /// The attempt in flight, and the delay that times it.
+    pub(crate) fn attempt(&mut self) -> (Attempt<'_>, &mut D) {
+        let Self { call, key, began, timeout, .. } = self;
+        let Retry { uplink, wall, delay, .. } = self.retry;
+        (Attempt { call, key, uplink, began: *began, timeout: *timeout, wall: *wall }, delay)
     }
 
     pub(crate) fn succeeded(&mut self) {
-        let _ = self.report(Outcome::SUCCESS);
+        self.report(Outcome::SUCCESS, None);
     }
 
-    pub(crate) fn failed(&mut self, outcome: Outcome, cause: Cause<E>) {
-        if let Action::Sleep(wait) = self.report(outcome) {
-            self.wait = Some(wait);
-            if let Some(observe) = &mut self.terms.on_retry {
-                let (attempt, effect) = (self.call.attempts(), self.call.effect());
-                observe(&Retrying { attempt, cause: &cause, wait, effect });
-            }
+    pub(crate) fn failed(&mut self, outcome: Outcome, error: E) {
+        self.last_error = Some(error);
+        self.report(outcome, None);
+    }
+
+    /// The attempt had come as far as `effect` when it met `limit`.
+    pub(crate) fn timed_out(&mut self, effect: Effect, limit: TimeLimit) {
+        self.report(Outcome::transient(effect), Some(limit));
+    }
+
+    pub(crate) fn cancelled(&mut self, effect: Effect) {
+        self.report(Outcome::cancelled(effect), None);
+    }
+
+    fn report(&mut self, outcome: Outcome, time_limit: Option<TimeLimit>) {
+        self.read_clock();
+        self.time_limit = time_limit;
+        let Retry { origin, uplink, .. } = self.retry;
+        let action = origin.report(uplink, &mut self.call, outcome, self.began);
+        self.keep();
+        if let (Action::Sleep(wait), Some(observe)) = (action, &mut self.terms.on_retry) {
+            let (attempt, effect) = (self.call.attempts(), self.call.effect());
+            let error = self.last_error.as_ref().filter(|_| time_limit.is_none());
+            observe(&Retrying { attempt, error, time_limit, wait, effect });
         }
-        self.cause = Some(cause);
     }
 
-    pub(crate) fn cancel(&mut self) {
-        let _ = self.call.cancel();
-        self.wait = None;
-    }
-
-    fn report(&mut self, outcome: Outcome) -> Action {
-        let attempt = self.call.attempts();
-        self.origin.report(&mut self.call, attempt, outcome, (self.clock)())
+    /// At each step, so that nothing is lost if the call's future is dropped.
+    fn keep(&mut self) {
+        if let Some(stored) = self.terms.stored {
+            stored.keep(&self.call, &self.key, &mut self.retry.uplink, self.began);
+        }
     }
 
     pub(crate) fn error<R>(&mut self, failure: Failure, response: Option<R>) -> Error<E, R> {
-        let entropy = match self.key {
-            Some(KeySource::Entropy(bytes)) => Some(bytes),
-            Some(KeySource::Given(_)) | None => None,
-        };
-        Error { failure, cause: self.cause.take(), entropy, response }
+        let is_kept = self.terms.is_resumable;
+        let retry_in = self.retry.uplink.retry_in(&self.call, is_kept, self.began);
+        Error {
+            failure,
+            retry_in: retry_in.filter(|_| self.rejection.is_none()),
+            last_error: self.last_error.take(),
+            time_limit: self.time_limit,
+            rejection: self.rejection,
+            entropy: self.key.entropy(),
+            response,
+        }
     }
 }

@@ -1,40 +1,56 @@
-//! Whether calls share an origin. It is a type, so that the budget is linked only where it is used.
+//! What calls share. It is a type, so that only the kind that is used is linked.
 
 use core::borrow::Borrow;
 
-use redrive::{Action, Call, Origin, Outcome, Tick};
+use redrive::{Action, Call, Origin, Outcome, Tick, Uplink};
 
-/// What [`Retry::origin`](crate::Retry::origin) takes: an [`Origin`], a reference to one, or
-/// [`Unshared`].
+/// What [`Retry::origin`](crate::Retry::origin) takes: [`Carried`], [`Unshared`], an [`Origin`] or
+/// a reference to one.
 pub trait Sharing {
-    /// [`Origin::poll`] or [`Call::poll`].
-    fn poll(&self, call: &mut Call, now: Tick) -> Action;
+    /// What the call does now. `own` is the [`Retry`](crate::Retry)'s.
+    fn poll(&self, own: &mut Uplink, call: &mut Call, now: Tick) -> Action;
 
-    /// [`Origin::report`] or [`Call::report`].
-    fn report(&self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action;
+    /// Takes in how the attempt in flight ended.
+    fn report(&self, own: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action;
 }
 
-/// No retry budget and no shared pause: each call stands alone.
+/// The default: a backoff, a hint and a retry budget carry from each call to the next. See
+/// [`Uplink`].
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Carried;
+
+/// Each call stands alone.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Unshared;
 
-impl<O: Borrow<Origin>> Sharing for O {
-    fn poll(&self, call: &mut Call, now: Tick) -> Action {
-        Origin::poll(self.borrow(), call, now)
+impl Sharing for Carried {
+    fn poll(&self, own: &mut Uplink, call: &mut Call, now: Tick) -> Action {
+        own.poll(call, now)
     }
 
-    fn report(&self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
-        Origin::report(self.borrow(), call, attempt, outcome, now)
+    fn report(&self, own: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
+        own.report(call, call.attempts(), outcome, now)
     }
 }
 
 impl Sharing for Unshared {
-    fn poll(&self, call: &mut Call, now: Tick) -> Action {
+    fn poll(&self, _: &mut Uplink, call: &mut Call, now: Tick) -> Action {
         call.poll(now)
     }
 
-    fn report(&self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
-        call.report(attempt, outcome, now)
+    fn report(&self, _: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
+        call.report(call.attempts(), outcome, now)
+    }
+}
+
+impl<O: Borrow<Origin>> Sharing for O {
+    fn poll(&self, _: &mut Uplink, call: &mut Call, now: Tick) -> Action {
+        Origin::poll(self.borrow(), call, now)
+    }
+
+    fn report(&self, _: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
+        Origin::report(self.borrow(), call, call.attempts(), outcome, now)
     }
 }

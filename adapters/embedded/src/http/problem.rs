@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use redrive::{Effect, Outcome};
+use embedded_io_async::ErrorKind;
+use redrive::{DownloadError, Effect, Outcome};
 
 /// What an HTTP attempt met, or what kept it from being made.
 #[derive(Debug)]
@@ -16,42 +17,52 @@ pub enum Problem {
     Malformed,
     /// The response's head, or the body of a success, does not fit the buffer.
     TooLarge,
+    /// The response does not continue the download.
+    Download(DownloadError),
     /// The URL is `https`, and the client has no TLS.
     PlainText,
     /// The URL is not `http://host[:port][/path]` or `https://…` in visible ASCII.
     InvalidUrl,
     /// The header at this index has a name that is no token, or a control character in its value.
     InvalidHeader(usize),
-    /// The request has more than [`Request::MAX_HEADERS`](super::Request::MAX_HEADERS).
-    TooManyHeaders,
+    /// The request of a download has a `Range` or `If-Range` header.
+    OwnRange,
     /// [`Request::before_attempt`](super::Request::before_attempt) failed.
     Hook,
 }
 
 impl Problem {
+    /// The connection closed before the response was whole.
+    pub(super) const CUT: Self = Self::Transport(reqwless::Error::ConnectionAborted);
+
     /// What it means for an attempt that had come as far as `effect`.
     pub(super) fn outcome(&self, effect: Effect) -> Outcome {
         match self {
             Self::Transport(error) if passes(error) => Outcome::transient(effect),
-            Self::Malformed => Outcome::transient(effect),
-            Self::InvalidHeader(_) | Self::TooManyHeaders | Self::Hook => Outcome::REJECTED,
+            Self::Malformed | Self::Download(_) => Outcome::transient(effect),
+            Self::Hook => Outcome::REJECTED,
             _ => Outcome::permanent(effect),
         }
     }
 
-    pub(super) fn network(error: impl embedded_io_async::Error) -> Self {
-        Self::Transport(reqwless::Error::Network(error.kind()))
+    pub(super) const fn network(kind: ErrorKind) -> Self {
+        Self::Transport(reqwless::Error::Network(kind))
     }
 }
 
 fn passes(error: &reqwless::Error) -> bool {
     #[cfg(feature = "embedded-tls")]
-    use embedded_tls::TlsError::{ConnectionClosed, Io, IoError};
+    use embedded_tls::{
+        TlsError::{ConnectionClosed, HandshakeAborted, Io, IoError},
+        alert::AlertDescription::{CloseNotify, InternalError},
+    };
     use reqwless::Error::{ConnectionAborted, Dns, Network};
     match error {
         Dns | Network(_) | ConnectionAborted => true,
         #[cfg(feature = "embedded-tls")]
-        reqwless::Error::Tls(ConnectionClosed | Io(_) | IoError) => true,
+        reqwless::Error::Tls(
+            ConnectionClosed | Io(_) | IoError | HandshakeAborted(_, InternalError | CloseNotify),
+        ) => true,
         _ => false,
     }
 }
@@ -61,6 +72,7 @@ impl fmt::Display for Problem {
         f.write_str(match self {
             Self::Status(status) => return write!(f, "the server answered {status}"),
             Self::Transport(error) => return write!(f, "the connection failed: {error}"),
+            Self::Download(error) => return error.fmt(f),
             Self::InvalidHeader(index) => {
                 return write!(f, "header {index} holds a character that HTTP forbids there");
             }
@@ -68,7 +80,7 @@ impl fmt::Display for Problem {
             Self::TooLarge => "the response does not fit the buffer",
             Self::PlainText => "the URL is https, and the client has no TLS configuration",
             Self::InvalidUrl => "the URL is not http(s)://host[:port][/path] in visible ASCII",
-            Self::TooManyHeaders => "the request has more than 16 headers",
+            Self::OwnRange => "a download sets Range and If-Range by itself",
             Self::Hook => "the hook before the attempt failed",
         })
     }

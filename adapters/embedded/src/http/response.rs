@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use redrive::Headers;
+use super::head::Head;
 
 /// A response in the caller's buffer.
 #[derive(Clone, Copy)]
@@ -45,29 +45,5 @@ impl fmt::Debug for Response<'_> {
 impl defmt::Format for Response<'_> {
     fn format(&self, f: defmt::Formatter<'_>) {
         defmt::write!(f, "Response {{ status: {=u16}, .. }}", self.status);
-    }
-}
-
-/// A status line and header lines. They are split on demand, which takes no RAM.
-#[derive(Clone, Copy)]
-pub(super) struct Head<'a>(pub(super) &'a [u8]);
-
-impl<'a> Head<'a> {
-    fn fields(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        self.0.split(|&byte| byte == b'\n').skip(1).filter_map(|line| {
-            let mut parts = line.splitn(2, |&byte| byte == b':');
-            Some((parts.next()?, parts.next()?.trim_ascii()))
-        })
-    }
-
-    pub(super) fn values(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let named = self.fields().filter(|(own, _)| own.eq_ignore_ascii_case(name.as_bytes()));
-        named.map(|(_, value)| value)
-    }
-}
-
-impl Headers for Head<'_> {
-    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        Head(self.0).fields()
     }
 }

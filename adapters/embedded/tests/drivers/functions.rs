@@ -6,10 +6,10 @@ use std::future::{pending, ready};
 use std::time::Duration;
 
 use redrive_embedded::Effect::{Applied, NotApplied, Unknown};
-use redrive_embedded::redrive::{Call, KeyError};
+use redrive_embedded::redrive::{Call, ResumeError};
 use redrive_embedded::{
-    Attempt, Cause, Error, Key, Options, Origin, Outcome, Policy, Reason, Retrying, Safety,
-    Sharing, Snapshot, Tick, UnixTime, Unshared,
+    Attempt, Carried, Error, Key, Millis, Options, Origin, Outcome, Policy, Reason, Rejection,
+    Retrying, Safety, Sharing, Snapshot, Tick, TimeLimit, UnixTime, Unshared,
 };
 
 use crate::time::{Time, summary};
@@ -32,7 +32,7 @@ fn both_drivers_wait_the_same_backoff_until_the_function_succeeds() {
     assert_eq!(first.retry().call_blocking(Safety::Read, third_time).unwrap(), 3);
     let result = second.run(second.retry().call(Safety::Read, async |at| third_time(at)));
     assert_eq!(result.unwrap(), 3);
-    assert!((450..=900).contains(&first.now()));
+    assert!((5000..=10_000).contains(&first.now()));
     assert_eq!(first.now(), second.now());
 }
 
@@ -41,15 +41,81 @@ fn an_unclassified_error_is_not_repeated_for_a_write() {
     for options in [Options::new(Safety::Once), Options::inferred()] {
         let error = blocking(options);
         assert_eq!(summary(&error), (1, Unknown, Reason::UnsafeToRepeat));
-        assert_eq!(error.last_cause(), Some(&Cause::Failed("down")));
-        assert!(error.to_string().ends_with("may have been applied (down)"));
+        assert_eq!(error.last_error(), Some(&"down"));
+        assert!(error.to_string().ends_with("may have been applied (last error: down)"));
     }
 }
 
 #[test]
 fn a_write_whose_error_proves_it_unsent_is_repeated() {
     let error = blocking(Options::new(Safety::Once).classify(|_| Outcome::transient(NotApplied)));
-    assert_eq!(summary(&error), (7, NotApplied, Reason::AttemptsExhausted));
+    assert_eq!(summary(&error), (3, NotApplied, Reason::AttemptsExhausted));
+}
+
+#[test]
+fn a_closure_says_which_errors_are_worth_another_try() {
+    let (time, mut seen) = (Time::default(), 0);
+    let twice = |_: &_| {
+        seen += 1;
+        seen < 2
+    };
+    let error = time.retry().call_blocking_if(Safety::Read, never, twice).unwrap_err();
+    assert_eq!(
+        (error.attempts(), error.retry_in(), error.into_last_error()),
+        (2, None, Some("down"))
+    );
+
+    let later = |_: &_| Outcome::THROTTLED.with_hint(Duration::from_secs(600));
+    let error =
+        time.run(time.retry().call_if(Safety::Once, async |at| never(at), later)).unwrap_err();
+    assert_eq!(summary(&error), (1, NotApplied, Reason::HintTooLong));
+    assert!(error.retry_in() >= Some(Duration::from_secs(600)));
+}
+
+#[test]
+fn a_slow_attach_is_waited_for_and_a_timeout_keeps_the_last_error() {
+    let time = Time::default();
+    let attach = async |_: &Attempt<'_>| {
+        time.sleep(170_000).await;
+        Ok::<_, ()>(())
+    };
+    time.run(time.retry().call(Safety::Once, attach)).unwrap();
+
+    let hang = async |at: &Attempt<'_>| if at.number() == 1 { never(at) } else { pending().await };
+    let error = time.run(time.retry().call(Safety::Read, hang)).unwrap_err();
+    let limit = TimeLimit::AttemptTimeout(Millis(180_000));
+    assert_eq!((error.time_limit(), error.last_error()), (Some(limit), Some(&"down")));
+    assert!(error.to_string().ends_with("the attempt timeout of 180 s; last error: down)"));
+}
+
+#[test]
+fn a_timeout_that_is_turned_off_cuts_nothing() {
+    let time = Time::default();
+    let mut retry = time.retry().policy(Policy::DEVICE.no_attempt_timeout());
+    let months = async |_: &Attempt<'_>| {
+        time.sleep(120 * 86_400_000).await;
+        Ok::<_, ()>(())
+    };
+    time.run(retry.call(Safety::Once, months)).unwrap();
+}
+
+#[test]
+fn a_broker_that_kicks_is_backed_off_from_until_a_connection_lasts() {
+    let time = Time::default();
+    let mut retry = time.retry();
+    let (mut reconnect, mut connections) = (retry.reconnect(), 0);
+    while time.now() < 3_600_000 {
+        connections += 1;
+        // Attaching is slow, which is no sign of health.
+        time.run(time.sleep(90_000));
+        reconnect.connected();
+        assert!(time.run(reconnect.wait(true)));
+    }
+    assert!(connections <= 8, "{connections}");
+    reconnect.connected();
+    time.run(time.sleep(86_400_000));
+    assert!(reconnect.ended(true).is_some_and(|wait| wait <= Millis(2000)));
+    assert!(!time.run(reconnect.wait(false)));
 }
 
 #[test]
@@ -73,7 +139,7 @@ fn each_retry_is_observed_with_its_cause_and_wait() {
     let options = Options::new(Safety::Read).on_retry(&mut observer);
     time.retry().call_blocking(options, third_time).unwrap();
     assert_eq!(seen.len(), 2);
-    assert_eq!(seen[1].0, format!("attempt 2 failed (busy); retrying in {} ms", seen[1].1));
+    assert_eq!(seen[1].0, format!("attempt 2 failed (busy); retrying in {}", Millis(seen[1].1)));
     assert_eq!(u64::from(seen[0].1 + seen[1].1), time.now());
 }
 
@@ -92,11 +158,13 @@ fn successive_calls_draw_different_jitter() {
 #[test]
 fn an_attempt_is_dropped_at_its_timeout_and_the_last_at_the_deadline() {
     let time = Time::default();
-    let mut retry = time.retry().policy(Policy::DEFAULT.deadline(Duration::from_secs(45)));
+    let mut retry = time.retry().policy(
+        Policy::DEVICE.deadline(Duration::from_secs(45)).attempt_timeout(Duration::from_secs(30)),
+    );
     let error = time.run(retry.call(Safety::Read, async |_| pending::<Result<(), ()>>().await));
     let error = error.unwrap_err();
     assert_eq!((summary(&error), time.now()), ((2, Unknown, Reason::Deadline), 45_000));
-    assert_eq!(error.last_cause(), Some(&Cause::TimedOut));
+    assert_eq!(error.time_limit(), Some(TimeLimit::Deadline));
 }
 
 #[test]
@@ -128,7 +196,7 @@ fn a_keyed_call_without_a_key_or_entropy_is_rejected() {
     let broken = Time::default().retry().keys(|| None).call_blocking(Safety::Keyed, never);
     for error in [blocking(Options::new(Safety::Keyed)), broken.unwrap_err()] {
         assert_eq!(summary(&error), (0, NotApplied, Reason::Rejected));
-        assert_eq!(error.last_cause(), Some(&Cause::NoKey));
+        assert_eq!(error.rejection(), Some(Rejection::NoKey));
     }
 }
 
@@ -147,23 +215,20 @@ fn a_generated_key_lasts_for_one_call() {
 }
 
 #[test]
-fn the_budget_is_on_unless_it_is_left_out() {
-    fn attempts_in_an_outage(origin: Option<impl Sharing>) -> u32 {
-        // Too short for a call to wait until the origin lets it probe.
-        let policy = Policy::DEFAULT.max_delay(Duration::ZERO).deadline(Duration::from_millis(100));
-        let mut retry = Time::default().retry().policy(policy);
-        let attempts = |result: Result<(), Error<_>>| result.unwrap_err().attempts();
-        let Some(origin) = origin else {
-            return (0..20).map(|_| attempts(retry.call_blocking(Safety::Read, never))).sum();
-        };
-        let mut retry = retry.origin(origin);
-        (0..20).map(|_| attempts(retry.call_blocking(Safety::Read, never))).sum()
+fn calls_share_a_backoff_or_an_origin_or_nothing() {
+    fn attempts_in_an_outage(origin: impl Sharing, policy: Policy) -> u32 {
+        let mut retry = Time::default().retry().policy(policy).origin(origin);
+        (0..20).map(|_| retry.call_blocking(Safety::Read, never).unwrap_err().attempts()).sum()
     }
-    let (shared, by_default) = (Origin::new(), attempts_in_an_outage(None::<Origin>));
-    assert!(by_default < 40, "{by_default}");
-    assert_eq!(attempts_in_an_outage(Some(&shared)), by_default);
-    assert!(attempts_in_an_outage(Some(&shared)) < by_default);
-    assert_eq!(attempts_in_an_outage(Some(Unshared)), 140);
+    assert!(attempts_in_an_outage(Carried, Policy::DEVICE) <= 4);
+    assert_eq!(attempts_in_an_outage(Unshared, Policy::DEVICE), 60);
+    assert_eq!(attempts_in_an_outage(Carried, Policy::FRONTMAIL), 80);
+
+    // Too short for a call to wait until the origin lets it through.
+    let hasty = Policy::DEFAULT.max_delay(Duration::ZERO).deadline(Duration::from_millis(100));
+    let shared = Origin::new();
+    let first = attempts_in_an_outage(&shared, hasty);
+    assert!(attempts_in_an_outage(&shared, hasty) < first && first < 140);
 }
 
 fn noon() -> Option<UnixTime> {
@@ -207,8 +272,8 @@ fn resuming_under_another_key_is_rejected_and_keeps_the_effect() {
     let (snapshot, other) = (saved(Safety::Keyed), Key::new("other").unwrap());
     let options = Options::new(Safety::Keyed).key(&other).resume(&snapshot);
     let error = Time::default().retry().wall_clock(noon).call_blocking(options, never).unwrap_err();
-    assert_eq!(summary(&error), (1, Unknown, Reason::Rejected));
-    assert_eq!(error.last_cause(), Some(&Cause::Key(KeyError::Ambiguous)));
+    assert_eq!(summary(&error), (0, Unknown, Reason::Rejected));
+    assert_eq!(error.rejection(), Some(Rejection::Resume(ResumeError::OtherKey)));
 }
 
 #[test]
@@ -216,5 +281,8 @@ fn resuming_a_call_that_succeeded_says_that_it_was_applied() {
     let mut call = Call::new(&Policy::DEFAULT, Safety::Once, 0);
     let _ = (call.poll(Tick(0)), call.report(1, Outcome::SUCCESS, Tick(0)));
     let error = blocking(Options::new(Safety::Once).resume(&call.snapshot(None, Tick(0), None)));
-    assert_eq!((error.effect(), error.last_cause()), (Applied, Some(&Cause::AlreadyDone)));
+    assert_eq!(
+        (error.effect(), error.rejection()),
+        (Applied, Some(Rejection::Resume(ResumeError::Ended)))
+    );
 }

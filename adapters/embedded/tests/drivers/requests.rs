@@ -5,11 +5,13 @@ use std::time::Duration;
 use redrive_embedded::Effect::{NotApplied, Unknown};
 use redrive_embedded::http::Request;
 use redrive_embedded::http::reqwless::request::Method;
-use redrive_embedded::{Key, Options, Policy, Reason, Safety};
+use redrive_embedded::{Key, Millis, Options, Policy, Reason, Safety, TimeLimit};
 
 use crate::network::Peer::{Closes, NeverAccepts, Refuses, Resets, Stalls};
 use crate::network::{Network, OK, URL};
 use crate::time::summary;
+
+const PATIENT: Policy = Policy::DEVICE.retries(4).no_deadline().budget(false);
 
 fn post<'a>() -> Request<'a> {
     Request::post(URL, b"21.5")
@@ -19,7 +21,8 @@ fn post<'a>() -> Request<'a> {
 fn a_keyed_write_goes_out_the_same_after_every_kind_of_fault() {
     let network = Network::new(&[Closes(""), Resets(""), Stalls(""), Closes("garbage\r\n"), OK]);
     let headers = [("Accept", "text/plain"), ("Content-Length", "99")];
-    let response = network.send(post().headers(&headers).options(Safety::Keyed)).unwrap();
+    let options = Options::new(Safety::Keyed).policy(&PATIENT);
+    let response = network.send(post().headers(&headers).options(options)).unwrap();
     assert_eq!((response.attempts(), response.body()), (5, &b"ok"[..]));
     let expected = "POST /readings HTTP/1.1\r\nHost: api.test:8080\r\nAccept: text/plain\r\n\
         idempotency-key: 00000000-0000-4000-8000-000000000000\r\n\
@@ -59,10 +62,11 @@ fn a_presets_route_gets_a_key() {
 
 #[test]
 fn a_write_is_repeated_only_while_no_connection_was_opened() {
-    let error = Network::new(&[Refuses, NeverAccepts, Closes(""), OK]).send(post()).unwrap_err();
+    let request = post().options(Options::inferred().policy(&PATIENT));
+    let error = Network::new(&[Refuses, NeverAccepts, Closes(""), OK]).send(request).unwrap_err();
     assert_eq!(summary(&error), (3, Unknown, Reason::UnsafeToRepeat));
     let error = Network::new(&[OK]).send(Request::post("http://unknown.test/", b"")).unwrap_err();
-    assert_eq!(summary(&error), (7, NotApplied, Reason::AttemptsExhausted));
+    assert_eq!(summary(&error), (3, NotApplied, Reason::AttemptsExhausted));
 }
 
 #[test]
@@ -70,7 +74,7 @@ fn a_cancellation_keeps_the_effect_of_the_stage_that_it_cut() {
     for (peer, effect) in [
         (NeverAccepts, NotApplied),
         (Stalls(""), Unknown),
-        (Stalls("HTTP/1.1 429 \r\n\r\n"), NotApplied),
+        (Stalls("HTTP/1.1 429 \r\nretry-after: 1\r\n\r\n"), NotApplied),
         (Stalls("HTTP/1.1 201 \r\n\r\n"), redrive_embedded::Effect::Applied),
     ] {
         let script = [peer];
@@ -98,7 +102,6 @@ fn text_that_would_break_out_of_a_header_is_rejected_unsent() {
         (&[("a", "1"), ("b", "2\r\nx: y")][..], "header 1"),
         (&[("a: b", "1")], "header 0"),
         (&[("", "1")], "header 0"),
-        (&[("a", "1"); 17], "more than 16"),
         (&[("idempotency-key", "zoë")], "byte 2 of the idempotency key"),
         (&[("idempotency-key", "a"), ("Idempotency-Key", "b")], "two different"),
     ] {
@@ -113,19 +116,50 @@ fn text_that_would_break_out_of_a_header_is_rejected_unsent() {
 }
 
 #[test]
-fn the_most_headers_all_go_out_beside_the_drivers_own() {
-    let (network, headers) = (Network::new(&[OK]), [("a", "1"); Request::MAX_HEADERS]);
-    network.send(post().headers(&headers).options(Safety::Keyed)).unwrap();
-    assert_eq!(network.sent.borrow()[0].matches(": ").count(), Request::MAX_HEADERS + 4);
+fn a_request_longer_than_the_buffer_goes_out_whole() {
+    let (mut network, headers) = (Network::new(&[OK]), [("a", "1"); 100]);
+    (network.buffer_size, network.piece) = (50, 33);
+    network.send(Request::post("http://api.test", &[b'x'; 1234]).headers(&headers)).unwrap();
+    let (headers, body) = ("a: 1\r\n".repeat(100), "x".repeat(1234));
+    let expected = format!(
+        "POST / HTTP/1.1\r\nHost: api.test\r\n{headers}content-length: 1234\r\nconnection: close\r\n\r\n{body}"
+    );
+    assert_eq!(*network.sent.borrow(), [expected]);
 }
 
 #[test]
-fn an_invalid_url_is_not_tried_again() {
-    for url in ["", "api.test/", "ftp://api.test/", "http://api.test/a\r\nb", "http://me@api.test/"]
-    {
+fn under_the_default_policy_a_last_chance_gets_ten_minutes_but_not_to_connect() {
+    for (peer, limit) in [(NeverAccepts, 30_000), (Stalls(""), 600_000)] {
+        let (script, policy) = ([peer], Policy::DEFAULT.retries(0));
+        let network = Network::new(&script);
+        let error = network.send(post().options(Options::inferred().policy(&policy))).unwrap_err();
+        assert_eq!(error.time_limit(), Some(TimeLimit::DefaultTimeout(Millis(limit))));
+        assert_eq!(network.time.now(), limit.into());
+    }
+}
+
+#[test]
+fn a_put_with_a_key_is_tried_again_while_its_first_copy_runs() {
+    let network = Network::new(&[Closes(""), Closes("HTTP/1.1 409 \r\n\r\n"), OK]);
+    let request = Request::new(Method::PUT, URL).headers(&[("idempotency-key", "a")]);
+    assert_eq!(network.send(request).unwrap().attempts(), 3);
+}
+
+#[test]
+fn an_invalid_url_is_rejected_unsent() {
+    for url in [
+        "",
+        "api.test/",
+        "http:/x/api.test",
+        "http://",
+        " http://api.test/",
+        "ftp://api.test/",
+        "http://api.test/a\r\nb",
+        "http://me@api.test/",
+    ] {
         let network = Network::new(&[OK]);
         let error = network.send(Request::get(url)).unwrap_err();
-        let expected = ((1, NotApplied, Reason::NotRetryable), 0);
+        let expected = ((0, NotApplied, Reason::Rejected), 0);
         assert_eq!((summary(&error), network.connections()), expected, "{url}");
     }
 }
@@ -136,9 +170,14 @@ fn only_a_deadline_that_was_set_cuts_an_upload_that_makes_progress() {
     (network.piece, network.ms_per_write) = (100, 1000);
     let upload = || Request::new(Method::PUT, URL).body(&[b'x'; 20_000]);
     assert_eq!(network.send(upload()).unwrap().attempts(), 1);
-    let policy = Policy::DEFAULT.deadline(Duration::from_secs(100));
+    let policy = Policy::DEVICE.deadline(Duration::from_secs(100));
     let error = network.send(upload().options(Options::inferred().policy(&policy))).unwrap_err();
     assert_eq!(summary(&error), (1, Unknown, Reason::Deadline));
+
+    // Under 4 KiB in three minutes is no progress.
+    network.piece = 20;
+    let error = network.send(upload()).unwrap_err();
+    assert_eq!(error.time_limit(), Some(TimeLimit::AttemptTimeout(Millis(180_000))));
 }
 
 #[test]

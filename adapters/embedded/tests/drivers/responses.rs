@@ -9,7 +9,7 @@ use redrive_embedded::http::Request;
 use redrive_embedded::http::reqwless::request::Method;
 use redrive_embedded::{Options, Policy, Reason, Safety};
 
-use crate::network::Peer::{Closes, Resets, Stalls};
+use crate::network::Peer::{Closes, Refuses, Resets, Stalls};
 use crate::network::{Network, OK, URL};
 use crate::time::summary;
 
@@ -63,7 +63,9 @@ fn a_success_whose_body_breaks_is_applied_and_repeated_only_if_that_is_safe() {
     ] {
         let error = Network::new(&[peer, OK]).send(Request::post(URL, b"")).unwrap_err();
         assert_eq!(summary(&error), (1, Applied, Reason::UnsafeToRepeat));
-        assert_eq!(Network::new(&[peer, OK]).send(Request::get(URL)).unwrap().body(), b"ok");
+        let policy = Policy::DEVICE.attempt_timeout(Duration::from_secs(10));
+        let read = Request::get(URL).options(Options::inferred().policy(&policy));
+        assert_eq!(Network::new(&[peer, OK]).send(read).unwrap().body(), b"ok");
     }
 }
 
@@ -75,13 +77,21 @@ fn a_response_too_large_for_the_buffer_keeps_its_effect_and_is_not_retried() {
         (format!("{CHUNKED}12c\r\n{long}\r\n0\r\n\r\n"), Applied),
         (format!("HTTP/1.1 201 \r\n\r\n{long}"), Applied),
         (format!("HTTP/1.1 201 \r\na: {long}\r\n\r\n"), Applied),
-        (format!("HTTP/1.1 429 \r\na: {long}\r\n\r\n"), NotApplied),
-        ("HTTP/1.1 100 \r\n\r\n".repeat(100), Unknown),
+        (format!("HTTP/1.1 201 {long}\r\n\r\n"), Unknown),
     ] {
         let error = Network::new(&[Closes(&text), OK]).send(Request::get(URL)).unwrap_err();
         assert_eq!(summary(&error), (1, effect, Reason::NotRetryable), "{text}");
         assert!(error.to_string().contains("does not fit"));
     }
+}
+
+#[test]
+fn an_error_whose_head_does_not_fit_is_judged_by_the_lines_that_do() {
+    let text = format!("HTTP/1.1 429 \r\nretry-after: 9\r\npolicy: {}\r\n\r\n", "x".repeat(300));
+    let script = [Closes(&text), OK];
+    let network = Network::new(&script);
+    assert_eq!(network.send(Request::post(URL, b"")).unwrap().attempts(), 2);
+    assert!(network.time.now() >= 9000);
 }
 
 #[test]
@@ -114,7 +124,7 @@ fn an_errors_body_is_cut_to_the_buffer_and_to_a_second() {
 
 #[test]
 fn an_earlier_attempts_response_is_not_passed_off_as_the_last() {
-    let network = Network::new(&[Closes("HTTP/1.1 429 \r\n\r\n"), Closes("")]);
+    let network = Network::new(&[Closes("HTTP/1.1 429 \r\nretry-after: 1\r\n\r\n"), Closes("")]);
     assert!(network.send(Request::post(URL, b"")).unwrap_err().response().is_none());
 }
 
@@ -142,12 +152,55 @@ fn a_conflict_code_and_a_hint_are_read_from_one_response() {
     assert_eq!(error.hint(), Some(Duration::from_secs(2)));
 }
 
+fn redirect(status: u16, location: &str) -> String {
+    format!("HTTP/1.1 {status} \r\nLocation: {location}\r\ncontent-length: 9000\r\n\r\n")
+}
+
 #[test]
-fn a_redirect_comes_back_with_its_location() {
-    let network = Network::new(&[Closes("HTTP/1.1 303 \r\nLocation: /done\r\n\r\n")]);
+fn a_redirect_within_the_origin_is_followed_in_the_same_attempt() {
+    for (method, status, location) in [
+        (Method::POST, 307, "/v2?a#b"),
+        (Method::POST, 308, "HTTP://api.test:8080/v2?a"),
+        (Method::GET, 302, "/v2?a"),
+    ] {
+        let text = redirect(status, location);
+        let script = [Stalls(&text), OK];
+        let network = Network::new(&script);
+        let response = network.send(Request::new(method, URL).body(b"21.5")).unwrap();
+        assert_eq!((response.attempts(), response.body(), network.time.now()), (1, &b"ok"[..], 0));
+        let sent = network.sent.borrow();
+        assert_eq!(sent[1], sent[0].replace("/readings", "/v2?a"));
+    }
+}
+
+#[test]
+fn a_retry_starts_from_the_first_url_and_a_loop_of_redirects_ends() {
+    let text = redirect(307, "/v2");
+    let script = [Closes(&text), Refuses, Closes(&text)];
+    let network = Network::new(&script);
     let error = network.send(Request::post(URL, b"")).unwrap_err();
-    assert_eq!(summary(&error), (1, Unknown, Reason::NotRetryable));
-    assert_eq!(error.response().unwrap().header("location"), Some(&b"/done"[..]));
+    assert_eq!(
+        (summary(&error), network.connections()),
+        ((2, NotApplied, Reason::NotRetryable), 8)
+    );
+    assert!(network.sent.borrow()[2].starts_with("POST /readings "));
+}
+
+#[test]
+fn any_other_redirect_comes_back_with_its_location() {
+    for (status, location, effect) in [
+        (303, "/done", Unknown),
+        (307, "http://other.test/", NotApplied),
+        (307, "//other.test/", NotApplied),
+        (307, "http://api.test:80801/", NotApplied),
+        (307, "https://api.test:8080/", NotApplied),
+        (307, "/a b", NotApplied),
+    ] {
+        let text = redirect(status, location);
+        let error = Network::new(&[Closes(&text), OK]).send(Request::post(URL, b"")).unwrap_err();
+        assert_eq!(summary(&error), (1, effect, Reason::NotRetryable));
+        assert_eq!(error.response().unwrap().header("location"), Some(location.as_bytes()));
+    }
 }
 
 proptest! {
@@ -165,7 +218,7 @@ proptest! {
         let script = [Closes(&text[..kept.min(text.len())])];
         let mut network = Network::new(&script);
         (network.piece, network.buffer_size) = (piece, buffer_size);
-        let has_room = buffer_size >= CHUNKED.len() + body.len() + "\r\n14\r\n".len();
+        let has_room = buffer_size >= CHUNKED.len() + body.len();
         match network.send(Request::post(URL, b"")) {
             Ok(response) => prop_assert!(response.body() == body.as_bytes() && kept >= text.len()),
             Err(error) => prop_assert!(error.attempts() == 1 && !(has_room && kept >= text.len())),

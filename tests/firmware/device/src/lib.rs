@@ -1,8 +1,10 @@
-//! What a HAL would give on a real board: a clock, an Ethernet driver and entropy.
+//! What a HAL would give on a real board: a clock, Ethernet, flash, deep sleep and entropy.
 #![no_std]
 
 pub mod clock;
 pub mod ethernet;
+pub mod flash;
+pub mod sleep;
 
 use semihosting::fs::File;
 use semihosting::io::Read;

@@ -1,6 +1,7 @@
 //! `host IMAGES` boots each firmware image in that folder in QEMU, and checks what it does.
 
 mod qemu;
+mod sensor;
 // The fault server of the end-to-end tests, without the clients that their crate would bring.
 #[allow(dead_code)]
 #[path = "../../../src/server.rs"]
@@ -9,13 +10,10 @@ mod server;
 #[path = "../../../src/step.rs"]
 mod step;
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use server::FaultServer;
 use step::Step;
 
 fn main() -> Result<()> {
@@ -25,58 +23,14 @@ fn main() -> Result<()> {
         [images] => Path::new(images).canonicalize()?,
         _ => bail!("usage: host IMAGES"),
     };
-    let sensor = images.join("sensor");
-    let key = the_reading_is_applied_once_through_every_fault(&sensor)?;
-    a_reboot_brings_a_new_key(&sensor, &key)?;
+    sensor::survives_sleep_and_power_cuts(&images.join("sensor"))?;
     the_trace_is_the_hosts(&images.join("trace"))?;
-    print!("{}", qemu::boot(&images.join("ram"), None)?);
-    Ok(())
-}
-
-/// Gives the key.
-fn the_reading_is_applied_once_through_every_fault(sensor: &Path) -> Result<String> {
-    let server = FaultServer::start([
-        // With no wall clock, only the `Date` can tell the device that this is two seconds.
-        Step::status(503)
-            .header("date", "Fri, 15 Jan 2027 08:00:00 GMT")
-            .header("retry-after", "Fri, 15 Jan 2027 08:00:02 GMT"),
-        Step::lose(),
-        Step::hang(),
-        Step::reset(),
-        Step::status(201),
-    ]);
-    let log = qemu::boot(sensor, Some(server.address().port()))?;
-    print!("{log}");
-    let seen = server.seen();
-    ensure!(seen.len() == 5, "the server saw {} requests, not 5", seen.len());
-    ensure!(seen.iter().all(|request| request.body == br#"{"celsius":21.5}"#), "a body differs");
-
-    let waited = seen[1].at - seen[0].at;
-    // On a busy host the emulated clock falls behind, and then catches up.
-    ensure!(waited >= Duration::from_secs(1), "the device came back after {waited:?}");
-    let retrying = "attempt 1 failed (the server answered 503); retrying in 2";
-    ensure!(log.contains(retrying), "the hint was not measured against the date");
-
-    // Every request after the 503 reached the ledger, which applies each key once.
-    let key = seen[0].key().context("the first request has no key")?;
-    let applied: BTreeSet<_> = seen[1..].iter().map(|request| request.key()).collect();
-    ensure!(applied == [Some(key)].into(), "after {key}, the server applied {applied:?}");
-    println!("ok: 5 requests with one key, and the reading was applied once");
-    Ok(key.to_owned())
-}
-
-fn a_reboot_brings_a_new_key(sensor: &Path, earlier: &str) -> Result<()> {
-    let server = FaultServer::start([Step::status(201)]);
-    qemu::boot(sensor, Some(server.address().port()))?;
-    let seen = server.seen();
-    let key = seen.first().and_then(|request| request.key()).context("no keyed request")?;
-    ensure!(key != earlier, "the key {key} came again after a reboot");
-    println!("ok: a new key after a reboot");
+    print!("{}", qemu::run(&images.join("ram"))?);
     Ok(())
 }
 
 fn the_trace_is_the_hosts(image: &Path) -> Result<()> {
-    let (device, mut host) = (qemu::boot(image, None)?, String::new());
+    let (device, mut host) = (qemu::run(image)?, String::new());
     trace::write(&mut host)?;
     let difference = device.lines().zip(host.lines()).find(|(device, host)| device != host);
     ensure!(device == host, "the traces differ; on the device and the host: {difference:#?}");

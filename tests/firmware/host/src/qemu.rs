@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
@@ -12,17 +12,38 @@ use anyhow::{Context, Result, ensure};
 
 const PATIENCE: Duration = Duration::from_secs(150);
 
-/// Gives what the image printed, if it exited with 0. Its connections to 10.0.2.100:80 reach
-/// `port` on loopback, and it can reach nothing else.
-pub fn boot(image: &Path, port: Option<u16>) -> Result<String> {
+/// Why a board was switched off.
+pub enum Event {
+    /// It exited, after printing this.
+    Exited(io::Result<String>),
+    PowerCut,
+}
+
+/// Gives what the image printed, if it exited with 0.
+pub fn run(image: &Path) -> Result<String> {
+    Ok(boot(image, &std::env::temp_dir(), None, &mpsc::channel())?.0)
+}
+
+/// Gives what the image printed, and whether it ran to its end before a power cut came through
+/// `events`. It keeps its files in `folder`. Its connections to 10.0.2.100:80 reach `port` on
+/// loopback, and it can reach nothing else.
+pub fn boot(
+    image: &Path,
+    folder: &Path,
+    port: Option<u16>,
+    (sender, events): &(Sender<Event>, Receiver<Event>),
+) -> Result<(String, bool)> {
     let mut network = "user,restrict=on,ipv6=off".to_owned();
     if let Some(port) = port {
+        // A link keeps the relay's path out of QEMU's option syntax.
+        if !folder.join("host").exists() {
+            std::os::unix::fs::symlink(std::env::current_exe()?, folder.join("host"))?;
+        }
         // Only the `cmd:` form opens a connection for each of the guest's.
         network += &format!(",guestfwd=tcp:10.0.2.100:80-cmd:./host relay {port}");
     }
     let mut qemu = Command::new("qemu-system-arm")
-        // The relay's path stays out of QEMU's option syntax.
-        .current_dir(std::env::current_exe()?.parent().context("this program's folder")?)
+        .current_dir(folder)
         .args(["-M", "lm3s6965evb", "-display", "none", "-monitor", "none", "-serial", "none"])
         .args(["-semihosting-config", "enable=on,target=native", "-nic", &network, "-kernel"])
         .arg(image)
@@ -30,15 +51,20 @@ pub fn boot(image: &Path, port: Option<u16>) -> Result<String> {
         .stdout(Stdio::piped())
         .spawn()
         .context("starting qemu-system-arm")?;
-    let (output, (sender, printed)) = (qemu.stdout.take().context("a pipe")?, mpsc::channel());
-    thread::spawn(move || sender.send(io::read_to_string(output)));
-    let log = printed.recv_timeout(PATIENCE).or_else(|_| {
+    let (output, sender) = (qemu.stdout.take().context("a pipe")?, sender.clone());
+    thread::spawn(move || sender.send(Event::Exited(io::read_to_string(output))));
+    let mut was_cut = false;
+    let log = loop {
+        match events.recv_timeout(PATIENCE) {
+            Ok(Event::Exited(log)) => break log?,
+            Ok(Event::PowerCut) => was_cut = true,
+            Err(_) => {}
+        }
         qemu.kill()?;
-        printed.recv().context("reading the console")
-    })??;
+    };
     let status = qemu.wait()?;
-    ensure!(status.success(), "{} ended with {status}, after:\n{log}", image.display());
-    Ok(log)
+    ensure!(was_cut || status.success(), "{} ended with {status}, after:\n{log}", image.display());
+    Ok((log, !was_cut))
 }
 
 /// Joins the standard streams to a port on loopback, until the server ends the connection.

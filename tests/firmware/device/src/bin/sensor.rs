@@ -1,41 +1,59 @@
-//! Posts one sensor reading, so that it is stored once whatever the network does.
+//! The sensor on this board. Each wake takes a reading, reports, updates and goes back to sleep.
+//!
+//! A real one would run for ever. This one exits when it has nothing left to send or fetch.
 #![no_std]
 #![no_main]
 
 use core::time::Duration;
 
 use device::ethernet::Ethernet;
+use device::flash::Flash;
+use device::sleep::{deep_sleep, retained};
 use device::{clock, entropy};
 use embassy_executor::Spawner;
-use embassy_futures::select::{Either, select};
+use embassy_futures::select::select;
 use embassy_net::dns::DnsSocket;
 use embassy_net::tcp::client::{TcpClient, TcpClientState};
 use embassy_net::{Config, Ipv4Address, Ipv4Cidr, Stack, StackResources, StaticConfigV4};
-use redrive_embedded::http::Request;
 use redrive_embedded::http::reqwless::client::HttpClient;
-use redrive_embedded::{Options, Policy, Retry, Retrying, Safety};
+use redrive_embedded::{Checkpoint, Elapsed, Key, Retry};
 use semihosting::println;
+use sensor::{POLICY, Readings, Update};
 
-const POLICY: Policy = Policy::DEFAULT.attempt_timeout(Duration::from_secs(3));
-const URL: &str = "http://10.0.2.100/readings";
+const PERIOD: Duration = Duration::from_secs(300);
+const SERIAL_NUMBER: u32 = 4711;
 
-async fn post_reading(stack: Stack<'_>, seed: u32) -> bool {
+async fn wake(stack: Stack<'_>) -> ! {
+    let mut retry = Retry::embassy(SERIAL_NUMBER).policy(POLICY);
+    if let Ok(checkpoint) = Checkpoint::from_bytes(&retained()) {
+        retry.restore(&checkpoint, Elapsed::Slept(PERIOD));
+    }
     let sockets = TcpClientState::<1, 512, 512>::new();
     let (tcp, dns) = (TcpClient::new(stack, &sockets), DnsSocket::new(stack));
     let mut client = HttpClient::new(&tcp, &dns);
-    let mut retry = Retry::embassy(seed).policy(POLICY).keys(entropy);
 
-    let mut log = |retrying: &Retrying<'_, _>| println!("{retrying}");
-    let request = Request::post(URL, br#"{"celsius":21.5}"#)
-        .headers(&[("content-type", "application/json")])
-        .options(Options::new(Safety::Keyed).on_retry(&mut log));
-    let mut buffer = [0; 512];
-    let call = retry.send(&mut client, request, &mut buffer);
-    println!("the request's future takes {} bytes", size_of_val(&call));
-    call.await
-        .inspect(|stored| println!("{} after {} attempts", stored.status(), stored.attempts()))
-        .inspect_err(|error| println!("{error}"))
-        .is_ok()
+    // The board has nothing to measure, so a reading is random text.
+    let noise = Key::from_entropy(entropy().expect("entropy"));
+    let reading = &noise.as_str()[..8];
+    let mut readings = Readings::open(Flash::open(c"readings", 32).await);
+    match readings.push(entropy().expect("entropy"), reading.as_bytes()).await {
+        Ok(()) => println!("queued {reading}"),
+        Err(error) => println!("could not queue {reading}: {error:?}"),
+    }
+
+    match readings.report(&mut retry, &mut client, "http://10.0.2.100/readings").await {
+        Ok(None) => {
+            let (image, notes) = (Flash::open(c"image", 64).await, Flash::open(c"notes", 2).await);
+            let (mut update, url) = (Update::open(image, notes), "http://10.0.2.100/update");
+            match update.fetch(&mut retry, &mut client, url, &mut [0; 1024]).await {
+                Ok(()) => semihosting::process::exit(0),
+                Err(stopped) => println!("the update has to wait: {stopped:?}"),
+            }
+        }
+        Ok(Some(wait)) => println!("sleeping; the server is left alone for {} s", wait.as_secs()),
+        Err(error) => println!("could not read the queue: {error:?}"),
+    }
+    deep_sleep(retry.checkpoint().to_bytes())
 }
 
 #[embassy_executor::main]
@@ -49,6 +67,5 @@ async fn main(_spawner: Spawner) {
     });
     let mut resources = StackResources::<2>::new();
     let (stack, mut network) = embassy_net::new(Ethernet::start(), config, &mut resources, seed);
-    let Either::Second(stored) = select(network.run(), post_reading(stack, seed as u32)).await;
-    semihosting::process::exit(i32::from(!stored));
+    select(network.run(), wake(stack)).await;
 }

@@ -1,0 +1,66 @@
+//! The waits of a connection that should live for ever, in a loop that the caller owns.
+
+use core::fmt;
+
+use embedded_hal_async::delay::DelayNs;
+use redrive::{Millis, Outcome, Reconnect, Tick};
+
+use crate::retry::Retry;
+
+/// The waits between the connections of one loop. See [`Retry::reconnect`].
+pub struct Reconnecting<'a, D, C> {
+    delay: &'a mut D,
+    clock: &'a C,
+    backoff: Reconnect,
+    up_since: Option<Tick>,
+}
+
+impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
+    /// Paces a connection that should live for ever, such as one to a broker.
+    ///
+    /// The loop is the caller's, so a socket can borrow its buffers, and nothing limits how long
+    /// it lasts. The policy gives only the waits, which start anew once a connection has stayed up
+    /// for a minute.
+    pub fn reconnect(&mut self) -> Reconnecting<'_, D, C> {
+        let seed = self.next_seed();
+        let backoff = Reconnect::new(&self.policy, seed);
+        Reconnecting { delay: &mut self.delay, clock: &self.clock, backoff, up_since: None }
+    }
+}
+
+impl<D, C: Fn() -> Tick> Reconnecting<'_, D, C> {
+    /// Says that the connection is up. The time that it took to connect is no sign of health.
+    pub fn connected(&mut self) {
+        self.up_since = Some((self.clock)());
+    }
+
+    /// Takes in how the connection, or the try to make one, ended. Gives the wait before the next,
+    /// or `None` if `outcome` is `false` or another failure that would recur.
+    pub fn ended(&mut self, outcome: impl Into<Outcome>) -> Option<Millis> {
+        let lasted = self.up_since.take().map_or(Millis(0), |since| (self.clock)().since(since));
+        self.backoff.ended(outcome.into(), lasted)
+    }
+
+    /// As [`Reconnecting::ended`], and waits. Says whether to connect again.
+    pub async fn wait(&mut self, outcome: impl Into<Outcome>) -> bool
+    where
+        D: DelayNs,
+    {
+        let Some(Millis(wait)) = self.ended(outcome) else { return false };
+        self.delay.delay_ms(wait).await;
+        true
+    }
+}
+
+impl<D, C> fmt::Debug for Reconnecting<'_, D, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reconnecting").field("up_since", &self.up_since).finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<D, C> defmt::Format for Reconnecting<'_, D, C> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Reconnecting {{ up_since: {}, .. }}", self.up_since);
+    }
+}
