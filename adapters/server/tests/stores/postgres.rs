@@ -98,6 +98,18 @@ async fn a_loss_of_its_tables_stops_keyed_work_until_it_is_accepted() {
 
 #[tokio::test]
 #[ignore = "needs postgres"]
+async fn a_loss_can_be_accepted_by_hand() {
+    let postgres = Postgres::start();
+    let ledger = Ledger::new(postgres.store().await);
+    run(&ledger, "k").await.unwrap();
+    postgres.order("DROP TABLE redrive_ledger, redrive_records, redrive_accounts").await;
+    assert_eq!(once_available(&ledger, "k").await, Err(Refusal::Lost));
+    postgres.order("UPDATE redrive_ledger SET lost = NULL").await;
+    assert_eq!(run(&ledger, "k").await, Ok(Did::Run));
+}
+
+#[tokio::test]
+#[ignore = "needs postgres"]
 async fn a_failover_to_a_copy_that_lags_stops_keyed_work_until_it_is_accepted() {
     let (primary, copy) = (Postgres::start(), Postgres::new());
     let (_, relay) = join(primary.store(), Relay::to(primary.port)).await;

@@ -51,7 +51,11 @@ impl Postgres {
     fn command(&self, name: &str) -> Command {
         let tools = PathBuf::from(succeed(Command::new("pg_config").arg("--bindir")).trim());
         // Postgres refuses to run as root.
-        let user = if is_root() { &["runuser", "-u", "nobody", "--"][..] } else { &[] };
+        let user = if is_root() {
+            &["setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"][..]
+        } else {
+            &[]
+        };
         let mut command = Command::new("env");
         command.args(user).arg(tools.join(name)).current_dir(&self.dir);
         command.env("PGDATA", self.dir.path().join("data"));

@@ -181,6 +181,18 @@ async fn a_flush_or_a_restart_without_all_data_stops_keyed_work_until_it_is_acce
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_loss_can_be_accepted_by_hand() {
+    let dir = tempdir().unwrap();
+    let redis = Redis::start(dir.path(), DURABLE);
+    let ledger = Ledger::new(redis.store().await);
+    redis.ask(&["FLUSHALL"]).unwrap();
+    assert_eq!(run(&ledger, "k").await, Err(Refusal::Lost));
+    redis.ask(&["HDEL", "redrive:ledger", "lost"]).unwrap();
+    assert_eq!(run(&ledger, "k").await, Ok(Did::Run));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_jump_of_the_clock_expires_no_key() {
     let dir = tempdir().unwrap();
     let redis = Redis::start(dir.path(), DURABLE);

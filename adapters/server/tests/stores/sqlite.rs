@@ -177,6 +177,24 @@ async fn a_file_that_is_overwritten_in_place_is_noticed_and_not_corrupted() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_was_moved_away_can_be_put_back_by_hand_with_all_its_keys() {
+    let dir = tempdir().unwrap();
+    let path = |name| dir.path().join(name);
+    let open = || Ledger::new(SqliteStore::open(path("keys.db")).unwrap());
+    let ledger = open();
+    run(&ledger, "k").await.unwrap();
+    fs::rename(path("keys.db"), path("away")).unwrap();
+    assert_eq!(run(&ledger, "k").await, Err(Refusal::Lost));
+    drop(ledger);
+
+    fs::rename(path("away"), path("keys.db")).unwrap();
+    fs::rename(path("keys.db-wal.old"), path("keys.db-wal")).unwrap();
+    fs::remove_file(path("keys.db-lost")).unwrap();
+    assert_eq!(run(&open(), "k").await, Ok(Did::Replay));
+}
+
 #[tokio::test]
 async fn checkpoints_by_any_process_are_no_loss() {
     let dir = tempdir().unwrap();

@@ -84,6 +84,10 @@ pub(super) fn connect(path: &Path) -> Result<Connection, Box<dyn Error>> {
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -65536;
          PRAGMA temp_store = MEMORY;",
     )?;
+    if !missing.is_empty() {
+        // The file is watched by its tally, which a migration has so far put only in the log.
+        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+    }
     Ok(connection)
 }
 
