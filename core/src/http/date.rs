@@ -96,7 +96,7 @@ fn two_digits(text: &mut Text<'_>, most: u32) -> Option<u32> {
     Some(tens * 10 + ones).filter(|&value| ones < 10 && value <= most)
 }
 
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn four_digits(text: &mut Text<'_>) -> Option<u32> {
     Some(two_digits(text, 99)? * 100 + two_digits(text, 99)?)
 }
