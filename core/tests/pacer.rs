@@ -168,7 +168,7 @@ fn a_late_timer_does_not_bunch_the_attempts_of_a_declared_rate() {
     calls.iter_mut().for_each(|call| _ = origin.poll(call, Tick(0)));
     let [_, rest @ ..] = &mut calls;
     let sent_at = rest.each_mut().map(|call| wait_out(origin.account(None), call, 500).1);
-    assert_eq!(sent_at, [500, 521, 542]);
+    assert_eq!(sent_at, [500, 522, 544]);
 }
 
 #[test]

@@ -37,6 +37,7 @@ impl Met {
 struct Tally {
     retries_after_timeouts: u32,
     sleeps: u32,
+    failed: u32,
     most_attempts: u32,
     ended_at: u64,
 }
@@ -76,6 +77,7 @@ fn run(origin: &Origin, policy: &Policy, boot: u32, gaps: &[u32], script: &[Met]
                 wait.0
             }
             Action::Done | Action::GiveUp(_) => {
+                tally.failed += u32::from(action != Action::Done);
                 tally.ended_at = now;
                 continue;
             }
@@ -88,10 +90,12 @@ fn run(origin: &Origin, policy: &Policy, boot: u32, gaps: &[u32], script: &[Met]
 fn policy() -> impl Strategy<Value = Policy> {
     let ms = |range: std::ops::Range<u64>| range.prop_map(Duration::from_millis);
     let deadline = prop::option::of(prop::option::of(ms(1..300_000)));
-    (0..12u32, ms(0..2000), ms(0..20_000), ms(100..40_000), deadline, any::<bool>()).prop_map(
+    let timeout = prop::option::of(ms(100..40_000));
+    (0..12u32, ms(0..2000), ms(0..20_000), timeout, deadline, any::<bool>()).prop_map(
         |(retries, base, cap, timeout, deadline, pause)| {
             let policy = Policy::DEFAULT.retries(retries).base_delay(base).max_delay(cap);
-            let policy = policy.attempt_timeout(timeout).shared_pause(pause);
+            let policy =
+                timeout.map_or(policy, |set| policy.attempt_timeout(set)).shared_pause(pause);
             deadline.map_or(policy, |set| set.map_or(policy.no_deadline(), |d| policy.deadline(d)))
         },
     )
@@ -164,5 +168,19 @@ proptest! {
         let tally = run(&origin, &policy, boot, &gaps, &script);
         prop_assert!(tally.most_attempts <= policy.max_retries() + 1);
         prop_assert!(tally.ended_at < 86_400_000, "{tally:?}");
+    }
+}
+
+#[test]
+fn the_default_timeout_fails_no_slow_call_for_want_of_budget() {
+    let takes = |latency| Met::Response { status: 200, latency, hint: None, remaining: None };
+    let (in_turn, at_once) = (&[700_000; 12][..], &[0; 30][..]);
+    for (gaps, script) in [
+        (in_turn, vec![takes(45_000)]),
+        (in_turn, vec![takes(500_000)]),
+        (in_turn, vec![takes(10), takes(200_000), takes(200_000)]),
+        (at_once, vec![takes(45_000)]),
+    ] {
+        assert_eq!(run(&Origin::new(), &Policy::DEFAULT, 0, gaps, &script).failed, 0, "{script:?}");
     }
 }

@@ -115,7 +115,7 @@ async fn time_spent_waiting_for_a_permit_is_not_the_attempt_s() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_call_that_works_without_redrive_works_with_the_default() {
-    for (method, seconds, attempts) in [("POST", 500, 1), ("GET", 45, 2), ("GET", 500, 3)] {
+    for (method, seconds, attempts) in [("POST", 500, 1), ("GET", 45, 2), ("GET", 500, 2)] {
         let slow = service_fn(move |_: Request<String>| async move {
             sleep(secs(seconds)).await;
             Ok::<_, Infallible>(Response::new(String::new()))

@@ -340,6 +340,14 @@ impl Call {
         Action::Send { attempt: self.attempts, timeout: Millis(self.wait) }
     }
 
+    /// Begins an attempt that the default's timeout should not cut, as if it were the call's last.
+    pub(crate) fn send_last_chance(&mut self) -> Action {
+        let retries = core::mem::take(&mut self.left.retries);
+        let action = self.send();
+        self.left.retries = retries;
+        action
+    }
+
     #[inline]
     pub(crate) fn catch_up(&mut self, now: Tick) {
         if !self.clock_is_set {

@@ -210,6 +210,12 @@ impl Outcome {
         self.effect
     }
 
+    /// How many requests fit in the quota that the server advertised, if it said.
+    #[inline]
+    pub fn quota_limit(&self) -> Option<u32> {
+        Some(self.quota?.limit?.get())
+    }
+
     /// The wait that the server asked for.
     pub fn hint(&self) -> Option<Duration> {
         self.hint.measured().map(Duration::from)

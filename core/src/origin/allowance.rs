@@ -7,7 +7,7 @@ use crate::time::saturate;
 /// What is left of a quota, going by the newest response and the requests sent since.
 #[derive(Debug)]
 pub(super) struct Allowance {
-    /// How many requests have been counted. It wraps.
+    /// How many requests have been sent since the quota became known. It wraps.
     sent: u32,
     /// The place of the newest request whose response named the quota.
     newest: u32,
@@ -40,24 +40,32 @@ impl Allowance {
         if self.left == 0 { saturate(self.resets_at.saturating_sub(now)) } else { 0 }
     }
 
-    /// Counts a request, and gives its place.
-    pub(super) fn count(&mut self) -> u32 {
+    /// Counts a request, and gives its place. That is 0 while no quota is known.
+    pub(super) fn count(&mut self, now: u64) -> u32 {
+        if !self.is_known(now) {
+            return 0;
+        }
         (self.sent, self.left) = (self.sent.wrapping_add(1), self.left.saturating_sub(1));
         self.sent
     }
 
     /// Takes in what the response to the request at `place` said.
     pub(super) fn advertised(&mut self, quota: Quota, place: u32, now: u64) {
-        let (since, is_known) = (self.sent.wrapping_sub(place), self.is_known(now));
+        let resets_at = now + u64::from(quota.reset.0);
+        let seen = quota.remaining.saturating_add(1);
+        if !self.is_known(now) {
+            let limit = quota.limit.map_or(seen, u32::from);
+            *self = Self { left: quota.remaining, limit, resets_at, ..Self::new() };
+            return;
+        }
+        self.limit = quota.limit.map_or(seen.max(self.limit), u32::from);
+        let since = self.sent.wrapping_sub(place);
         let left = quota.remaining.saturating_sub(since);
-        if since < self.sent.wrapping_sub(self.newest) || !is_known {
-            (self.newest, self.left) = (place, left);
-            self.resets_at = now + u64::from(quota.reset.0);
+        if since < self.sent.wrapping_sub(self.newest) {
+            (self.newest, self.left, self.resets_at) = (place, left, resets_at);
         } else if place == self.newest {
             // Those that went before any was counted have no order, so the lowest count is right.
             self.left = self.left.min(left);
         }
-        let seen = quota.remaining.saturating_add(1).max(if is_known { self.limit } else { 0 });
-        self.limit = quota.limit.map_or(seen, u32::from);
     }
 }

@@ -1,7 +1,9 @@
 //! What the budget and the pacer read from a call and its latest attempt.
 
 use crate::call::machine::Call;
+use crate::call::notes::Fare;
 use crate::call::outcome::{Load, Outcome};
+use crate::call::schedule::LimitKind;
 
 /// What the outcome shows of the server. Ask before the call takes it in.
 #[inline]
@@ -14,6 +16,11 @@ pub(super) fn load(call: &Call, outcome: &Outcome) -> Load {
 /// fail, and one with no budget is promised every attempt.
 pub(super) fn waits_for_server(call: &Call) -> bool {
     call.left.shared_pause && call.left.budget && call.has_retries()
+}
+
+/// Whether the next attempt follows one that only the default's guess at a timeout ended.
+pub(super) fn may_be_slow(call: &Call) -> bool {
+    call.notes.fare == Fare::AfterTimeout && call.left.timeout_kind == LimitKind::Guess
 }
 
 /// The time in which the attempt was expected to end, even if it was allowed longer.

@@ -4,6 +4,7 @@ use super::attempt;
 use crate::call::failure::Reason;
 use crate::call::machine::{Action, Call};
 use crate::call::outcome::{Load, Outcome};
+use crate::call::schedule::LimitKind;
 use crate::time::Tick;
 
 /// Credit is counted in tenths of a retry.
@@ -57,10 +58,10 @@ impl Budget {
             return action;
         }
         let unanswered = load == Load::Failing && attempt::timed_out(call);
-        match (self.spend(unanswered), unanswered) {
-            (true, true) => spread(call),
-            (true, false) => action,
-            (false, _) => call.give_up(Reason::Overloaded),
+        match unanswered {
+            true if self.spend_reserve(call) => spread(call),
+            false if self.spend() => action,
+            _ => call.give_up(Reason::Overloaded),
         }
     }
 
@@ -89,14 +90,26 @@ impl Budget {
         self.reserve = RETRY.min(self.reserve + 1);
     }
 
-    pub(super) fn spend(&mut self, from_reserve: bool) -> bool {
-        let store = if from_reserve { &mut self.reserve } else { &mut self.credit };
-        store.checked_sub(RETRY).map(|rest| *store = rest).is_some()
+    pub(super) fn spend(&mut self) -> bool {
+        self.credit.checked_sub(RETRY).map(|rest| self.credit = rest).is_some()
+    }
+
+    /// Pays for a retry after a timeout. The default's timeout is only a guess, and may have cut
+    /// work that was going well, so then one answer's worth is enough.
+    pub(super) fn spend_reserve(&mut self, call: &Call) -> bool {
+        let price = if call.left.timeout_kind == LimitKind::Guess { 1 } else { RETRY };
+        let paid = self.reserve >= price;
+        self.reserve = if paid { 0 } else { self.reserve };
+        paid
+    }
+
+    pub(super) fn has_reserve(&self) -> bool {
+        self.reserve > 0
     }
 
     /// Pays for a retry ahead of time, but leaves half for the calls that have waited longer.
     pub(super) fn prepay(&mut self) -> bool {
-        self.credit > MOST / 2 && self.spend(false)
+        self.credit > MOST / 2 && self.spend()
     }
 
     /// Leaves a server that has begun to queue to the first attempts.

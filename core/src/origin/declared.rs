@@ -4,8 +4,8 @@ use super::slots::Slots;
 use crate::call::schedule::Rate;
 use crate::time::saturate;
 
-/// How late a timer may fire without putting off the attempt after it, in milliseconds.
-const LATENESS: u64 = 1;
+/// Timers are late by a millisecond or two, so they cannot keep a gap that is shorter than this.
+const FINEST: u64 = 10;
 
 #[derive(Debug)]
 pub(super) struct Declared {
@@ -32,14 +32,15 @@ impl Declared {
         (self.slots.backlog(now) > 0).then_some(self.spacing)
     }
 
-    /// Lets out an attempt whose slot has come, or gives the time until it can go.
-    pub(super) fn pass(&mut self, spacing: u64, now: u64) -> Result<(), u32> {
-        if now < self.not_before {
-            return Err(saturate(self.not_before - now));
-        }
-        // Where slots are as close as timers are late, holding one back would hold back them all.
-        let gap = (spacing / 1000).saturating_sub(LATENESS);
-        (self.spacing, self.not_before) = (spacing, if gap > 4 * LATENESS { now + gap } else { 0 });
-        Ok(())
+    /// The time until an attempt whose slot has come can go.
+    pub(super) fn wait(&self, now: u64) -> u32 {
+        saturate(self.not_before.saturating_sub(now))
+    }
+
+    /// Notes that an attempt goes now.
+    pub(super) fn pass(&mut self, spacing: u64, now: u64) {
+        let gap = spacing / 1000;
+        (self.spacing, self.not_before) = (spacing, if gap < FINEST { 0 } else { now + gap });
+        self.slots.put_off(self.not_before);
     }
 }

@@ -72,7 +72,10 @@ impl Health {
 
     /// Whether one more good answer would change nothing that matters.
     pub(super) fn is_calm(&self) -> bool {
-        self.budget.is_full() && self.for_hedges == MOST_FOR_HEDGES && self.pacer.is_calm(self.now)
+        self.budget.is_full()
+            && !self.latency.is_long()
+            && self.for_hedges == MOST_FOR_HEDGES
+            && self.pacer.is_calm(self.now)
     }
 
     /// Takes in the answer to an attempt that was sent at `sent`.

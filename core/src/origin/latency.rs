@@ -7,6 +7,8 @@
 const SLOW_PART: u64 = 12;
 /// The usual latency follows by the clock, so that it adapts no faster for a busy client.
 const MEMORY: u64 = 20_000;
+/// Half of the default's timeout.
+const LONG: u64 = 15_000;
 
 #[derive(Debug)]
 pub(super) struct Latency {
@@ -26,6 +28,11 @@ impl Latency {
 
     pub(super) fn sampled_at(&self) -> Option<u64> {
         self.usual.map(|_| self.sampled_at)
+    }
+
+    /// Whether answers usually take so long that the default's timeout would cut good work.
+    pub(super) fn is_long(&self) -> bool {
+        self.usual.is_some_and(|usual| usual > LONG * 1000)
     }
 
     /// Whether a request that was sent after this time has been answered.

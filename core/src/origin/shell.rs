@@ -276,6 +276,14 @@ impl defmt::Format for Origin {
     }
 }
 
+impl<'a> From<&'a Origin> for Lane<'a> {
+    /// The calls that use [`Origin::poll`] and [`Origin::report`], which share one rate limit.
+    #[inline]
+    fn from(origin: &'a Origin) -> Self {
+        origin.lane(Whose::Origin)
+    }
+}
+
 impl Default for Origin {
     fn default() -> Self {
         Self::new()

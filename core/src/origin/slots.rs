@@ -43,6 +43,11 @@ impl Slots {
         })
     }
 
+    /// Frees no slot before `at`.
+    pub(super) fn put_off(&mut self, at: u64) {
+        self.next = self.next.max(at * 1000);
+    }
+
     /// Cancels every booking. The next slot is at `at`.
     pub(super) fn restart(&mut self, at: u64) {
         self.next = at * 1000;

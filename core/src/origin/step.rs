@@ -3,7 +3,7 @@
 use super::budget;
 use super::declared::{self, Declared};
 use super::health::{Health, Limit};
-use super::pacer::Refusal;
+use super::pacer::{LONGEST_HOLD, Refusal};
 use super::{attempt, waiting};
 use crate::call::failure::Reason;
 use crate::call::machine::{Action, Call};
@@ -33,9 +33,16 @@ impl Step<'_> {
             return action;
         }
         self.health.last_sent = self.health.now;
-        let (age, place) = (waiting::age(call), self.limit.allowance.count());
+        let (age, place) = (waiting::age(call), self.limit.allowance.count(self.health.now));
         call.notes = Notes { age, place, ..Notes::BLANK };
-        call.send()
+        // Cutting an attempt gains nothing if no retry could follow, unless the server is down.
+        let Health { budget, pacer, latency, now, .. } = &*self.health;
+        let is_last = !budget.has_reserve() && pacer.down_for(*now).is_none();
+        if call.left.budget && (is_last || latency.is_long()) {
+            call.send_last_chance()
+        } else {
+            call.send()
+        }
     }
 
     /// Each check either passes, or gives what the call does instead of sending.
@@ -77,11 +84,21 @@ impl Step<'_> {
             Fare::Free => true,
             Fare::Prepaid if self.health.forfeited_at < sent => true,
             Fare::AfterThrottle if is_metered && call.left.shared_pause => true,
+            _ if attempt::may_be_slow(call) && self.health.latency.is_long() => true,
+            Fare::AfterTimeout if self.health.latency.has_answer_after(sent) => {
+                self.health.budget.spend()
+            }
             Fare::AfterTimeout => {
-                self.health.budget.spend(!self.health.latency.has_answer_after(sent))
+                let paid = self.health.budget.spend_reserve(call);
+                // If the default cut it too soon, the call that got the reserve will show that.
+                let waits = attempt::may_be_slow(call) && waiting::age(call) < 2 * LONGEST_HOLD;
+                if !paid && waits && QUIET < call.left.deadline {
+                    return Err(waiting::sleep(Holdup::Budget, QUIET, call));
+                }
+                paid
             }
             Fare::Prepaid | Fare::AfterFailure | Fare::AfterThrottle => {
-                let paid = self.health.budget.spend(false) || until_quiet == 0;
+                let paid = self.health.budget.spend() || until_quiet == 0;
                 // A lone call whose waits are all short would skip every retry before the quiet.
                 let is_lone = sent >= last_sent && call.left.cap < 2 * QUIET;
                 if !paid && is_lone && until_quiet < call.left.deadline {
@@ -164,7 +181,7 @@ impl Step<'_> {
         let goes =
             !is_paced && self.limit.allowance.wait(self.health.now) == 0 && self.health.hedge();
         if goes {
-            self.limit.allowance.count();
+            self.limit.allowance.count(self.health.now);
         }
         goes
     }

@@ -4,6 +4,7 @@
 //! retry. A call that `must_go` passes where it would otherwise give up.
 
 use super::allowance::Allowance;
+use super::attempt;
 use super::declared::Declared;
 use super::pacer::{LONGEST_HOLD, Pacer};
 use super::slots::{self, Slots};
@@ -29,9 +30,13 @@ pub(super) fn sleep(why: Holdup, wait: u32, call: &mut Call) -> Action {
 }
 
 /// Whether the server has been down for as long as this call waits for one. That is about as long
-/// as its backoff would last, unless the server has asked it to wait.
+/// as its backoff would last, unless the server has asked it to wait or may only be slow.
 pub(super) fn is_out_of_patience(pacer: &Pacer, call: &Call, now: u64) -> bool {
-    let patience = if pacer.is_promised() { LONGEST_HOLD } else { call.left.cap };
+    let patience = if pacer.is_promised() || attempt::may_be_slow(call) {
+        LONGEST_HOLD
+    } else {
+        call.left.cap
+    };
     pacer.down_for(now).is_some_and(|down| saturate(down).min(age(call)) / 2 >= patience)
 }
 
@@ -118,10 +123,17 @@ pub(super) fn for_declared(
     let is_excused = call.attempts == 0 && call.left.deadline_kind != LimitKind::Set;
     let room = if is_excused { u32::MAX } else { call.left.deadline };
     let wait = match book(&mut declared.slots, spacing, Stage::Declared, room, call, now) {
-        Some(0) => match declared.pass(spacing, now) {
-            Ok(()) => return Ok(()),
-            Err(rest) => rest,
-        },
+        Some(0) if declared.wait(now) == 0 => {
+            declared.pass(spacing, now);
+            return Ok(());
+        }
+        Some(0) => {
+            // One that is put off by most of a slot books another, or late calls would pile up.
+            if u64::from(declared.wait(now)) * 1000 > spacing * 3 / 4 {
+                call.notes.stage = Stage::Declared;
+            }
+            declared.wait(now)
+        }
         Some(wait) => wait,
         // This rate does not rise, so no slot can come sooner.
         None if declared.slots.backlog(now) >= room => return Err(call.give_up(Reason::Deadline)),

@@ -263,7 +263,8 @@ async fn retries_leave_an_http2_connection_that_is_silent() {
         ],
         async |adapter| {
             let server = Server::start(First::Silent).await?;
-            let client = server.client_with(adapter, QUICK.attempt_timeout(TIMEOUT));
+            // A budget would allow one retry, which at this pace is sooner than the ping.
+            let client = server.client_with(adapter, QUICK.attempt_timeout(TIMEOUT).budget(false));
             let call = client.call(Request::get(&server.url).body("")?).await;
             assert!(call.is_ok(), "{call:?}");
             Ok(())
