@@ -56,6 +56,13 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
         adapter.with(policy).call(request.body("hunter2")?).await;
     }
 
+    let server =
+        FaultServer::start([Step::status(429).header("retry-after", "1"), Step::status(200)]);
+    let client = Adapter::Reqwest.with(Policy::DEFAULT.retries(0));
+    for _ in 0..2 {
+        client.call(http::Request::get(server.url("/hunter2")).body("")?).await;
+    }
+
     let log = std::fs::read_to_string(&log)?;
     let lines =
         |parts: &[&str]| log.lines().filter(|line| parts.iter().all(|p| line.contains(p))).count();
@@ -69,7 +76,9 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
         lines(&["retrying", "http.request.resend_count=1", r#"effect="unknown""#]),
         ADAPTERS
     );
-    assert_eq!(lines(&["gave up", r#"redrive.reason="attempts_exhausted""#]), ADAPTERS);
+    assert_eq!(lines(&["gave up", r#"redrive.reason="attempts_exhausted""#]), ADAPTERS + 1);
+    let held = ["held up", r#"holdup="throttled""#, "redrive.rate=", "credit=10", "pause_ms="];
+    assert_eq!(lines(&held), 1, "{log}");
     assert_eq!(
         lines(&["close", r#"otel.name="POST""#, r#"otel.status_code="ERROR""#]),
         3 * ADAPTERS

@@ -74,6 +74,11 @@ impl Client {
         &self.reqwest
     }
 
+    /// Whether calls are waiting, and why. See [`Retry::pacing`](crate::Retry::pacing).
+    pub fn pacing(&self) -> Vec<(String, crate::Pacing)> {
+        self.setup.pacing::<redrive_tokio::adapter::Tokio>()
+    }
+
     /// A call, which starts when it is awaited.
     pub fn send(&self, request: RequestBuilder) -> Sending<'_> {
         Sending { client: self, request, extensions: Extensions::new() }

@@ -194,7 +194,7 @@ where
     let config = &*setup.retry.0;
     let origin = config.origins.lease(Name::of_function(&options));
     options.hedges = true;
-    let (origin, function, classify) = (&origin, &function, &classify);
+    let (origin, function, classify) = (&origin.origin, &function, &classify);
     let both = move |mut attempt: Attempt| {
         let call = attempt.call.take();
         let may_copy = move || call.is_some_and(|call| origin.hedge(&call, config.tick(T::now())));

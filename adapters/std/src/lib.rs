@@ -31,8 +31,12 @@ mod redact;
 mod report;
 mod retry;
 mod run;
+mod seat;
 mod setup;
 mod steps;
+mod table;
+#[cfg(feature = "http")]
+mod throttles;
 mod timer;
 mod trace;
 
@@ -66,8 +70,8 @@ pub mod adapter {
 #[doc(hidden)]
 pub mod vocabulary {
     pub use redrive::{
-        Advice, Breaker, Download, Effect, Failure, Jitter, Key, KeyError, Outcome, Policy, Reason,
-        Route, Safety, Snapshot, TimeLimit, Unlisted,
+        Advice, Breaker, Download, Effect, Failure, Holdup, Jitter, Key, KeyError, Outcome, Pacing,
+        Policy, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
     };
 
     pub use crate::cancel::Cancel;

@@ -1,19 +1,17 @@
-//! A client's budgets, one for each origin, in bounded memory.
+//! What a client's calls share, for each origin.
 
-use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
-use redrive::{Breaker, Origin};
+use redrive::{Breaker, Origin, Pacing, Tick};
 
 use crate::Options;
+use crate::table::{Entry, Table};
+#[cfg(feature = "http")]
+use crate::throttles::Throttles;
 
 /// Most clients call a few origins. The first ones are found with no lock and no write.
 const PINNED: usize = 8;
-/// Past this many more, the half that was used longest ago is forgotten.
-const MOST: usize = 4096;
 
 /// An origin's scheme and authority, or a function's scope.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -36,45 +34,34 @@ impl<'a> Name<'a> {
     }
 }
 
-struct Pinned {
+pub(crate) struct Shared {
     place: Box<str>,
     kind: Box<str>,
-    origin: Origin,
-}
-
-pub(crate) struct Entry {
-    origin: Origin,
-    used: AtomicU64,
+    pub(crate) origin: Origin,
+    #[cfg(feature = "http")]
+    pub(crate) throttles: Throttles,
 }
 
 #[derive(Default)]
 pub(crate) struct Origins {
     breaker: Option<Breaker>,
-    pinned: [OnceLock<Pinned>; PINNED],
-    rest: RwLock<Rest>,
-}
-
-#[derive(Default)]
-struct Rest {
-    /// By a keyed 64-bit hash of the name, so that a look-up allocates nothing.
-    entries: HashMap<u64, Arc<Entry>>,
-    /// Counts insertions, and so dates each entry's last use.
-    era: u64,
+    pinned: [OnceLock<Box<Shared>>; PINNED],
+    rest: Table<Shared>,
 }
 
 pub(crate) enum Lease<'a> {
-    Pinned(&'a Origin),
-    Shared(Arc<Entry>),
+    Pinned(&'a Shared),
+    Counted(Arc<Entry<Shared>>),
 }
 
 impl Deref for Lease<'_> {
-    type Target = Origin;
+    type Target = Shared;
 
     #[inline]
-    fn deref(&self) -> &Origin {
+    fn deref(&self) -> &Shared {
         match self {
-            Self::Pinned(origin) => origin,
-            Self::Shared(entry) => &entry.origin,
+            Self::Pinned(shared) => shared,
+            Self::Counted(entry) => entry,
         }
     }
 }
@@ -84,8 +71,14 @@ impl Origins {
         Self { breaker, ..Self::default() }
     }
 
-    fn fresh(&self) -> Origin {
-        self.breaker.map_or_else(Origin::new, Origin::with_breaker)
+    fn fresh(&self, name: Name<'_>) -> Shared {
+        Shared {
+            place: name.place.into(),
+            kind: name.kind.into(),
+            origin: self.breaker.map_or_else(Origin::new, Origin::with_breaker),
+            #[cfg(feature = "http")]
+            throttles: Throttles::default(),
+        }
     }
 
     #[inline]
@@ -93,50 +86,34 @@ impl Origins {
         // Comparing two empty strings still calls `memcmp`, and on a dangling pointer that is slow.
         let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
         for slot in &self.pinned {
-            let pinned = slot.get_or_init(|| Pinned {
-                place: name.place.into(),
-                kind: name.kind.into(),
-                origin: self.fresh(),
-            });
+            let pinned = slot.get_or_init(|| Box::new(self.fresh(name)));
             if same(&pinned.place, name.place) && same(&pinned.kind, name.kind) {
-                return Lease::Pinned(&pinned.origin);
+                return Lease::Pinned(pinned);
             }
         }
-        Lease::Shared(self.look_up(name))
+        Lease::Counted(self.rest.get_or_insert(&name, || self.fresh(name)))
     }
 
-    fn look_up(&self, name: Name<'_>) -> Arc<Entry> {
-        let rest = self.rest.read().unwrap_or_else(PoisonError::into_inner);
-        let hash = rest.entries.hasher().hash_one(name);
-        if let Some(entry) = rest.entries.get(&hash) {
-            entry.used.store(rest.era, Ordering::Relaxed);
-            return Arc::clone(entry);
+    /// Each origin and each of its rate limits, in the order of their names.
+    pub(crate) fn pacing(&self, now: Tick) -> Vec<(String, Pacing)> {
+        let (rest, mut all) = (self.rest.all(), Vec::new());
+        let pinned = self.pinned.iter().filter_map(|slot| slot.get().map(Box::as_ref));
+        for shared in pinned.chain(rest.iter().map(|entry| &***entry)) {
+            let name = match (&*shared.kind, &*shared.place) {
+                ("", scope) => scope.to_owned(),
+                // What comes before an `@` is a user and a password.
+                (scheme, place) => {
+                    format!("{scheme}://{}", place.rsplit('@').next().unwrap_or(place))
+                }
+            };
+            #[cfg(feature = "http")]
+            all.extend(shared.throttles.all(now).into_iter().map(|(more, seat)| {
+                (format!("{name}{more}"), seat.on(&shared.origin).pacing(now))
+            }));
+            all.push((name, shared.origin.pacing(now)));
         }
-        drop(rest);
-        let mut rest = self.rest.write().unwrap_or_else(PoisonError::into_inner);
-        if rest.entries.len() >= MOST {
-            rest.forget_older_half();
-        }
-        rest.era += 1;
-        let used = AtomicU64::new(rest.era);
-        let entry = rest.entries.entry(hash);
-        Arc::clone(entry.or_insert_with(|| Arc::new(Entry { origin: self.fresh(), used })))
-    }
-}
-
-impl Rest {
-    fn forget_older_half(&mut self) {
-        let mut ages: Vec<_> = self
-            .entries
-            .iter()
-            .map(|(&hash, entry)| {
-                let in_use = Arc::strong_count(entry) > 1;
-                (in_use, entry.used.load(Ordering::Relaxed), hash)
-            })
-            .collect();
-        for (.., hash) in ages.select_nth_unstable(MOST / 2).0 {
-            self.entries.remove(hash);
-        }
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
     }
 }
 
@@ -144,33 +121,23 @@ impl Rest {
 mod tests {
     use super::*;
 
-    fn name(number: u32) -> Name<'static> {
-        Name { place: format!("example.com:{number}").leak(), kind: "https" }
-    }
-
     #[test]
-    fn a_crawler_keeps_bounded_state_and_its_busy_origins() {
+    fn origins_that_differ_in_any_part_share_nothing_however_many_there_are() {
         let origins = Origins::default();
-        (0..PINNED as u32).for_each(|number| drop(origins.lease(name(number))));
-        let waiting = origins.look_up(name(100));
-        let busy = Arc::downgrade(&origins.look_up(name(101)));
-        for number in 1000..50_000 {
-            origins.lease(name(number));
-            origins.lease(name(101));
+        let find =
+            |kind, place: &str| std::ptr::from_ref::<Shared>(&origins.lease(Name { place, kind }));
+        for port in 0..2 * PINNED {
+            let place = format!("example.com:{port}");
+            assert_eq!(find("https", &place), find("https", &place));
+            assert_ne!(find("https", &place), find("http", &place));
+            assert_ne!(find("https", &place), find("https", "example.org"));
         }
-        assert!(origins.rest.read().unwrap().entries.len() <= MOST);
-        assert!(Arc::ptr_eq(&waiting, &origins.look_up(name(100))));
-        assert!(busy.upgrade().is_some());
     }
 
     #[test]
-    fn origins_that_differ_in_any_part_share_nothing() {
+    fn a_name_shows_no_password() {
         let origins = Origins::default();
-        let find = |name| std::ptr::from_ref::<Origin>(&origins.lease(name));
-        let first = find(name(443));
-        assert_eq!(first, find(name(443)));
-        assert_ne!(first, find(name(8443)));
-        assert_ne!(first, find(Name { kind: "http", ..name(443) }));
-        assert_ne!(first, find(Name { place: "example.org", ..name(443) }));
+        origins.lease(Name { place: "me:hunter2@example.com", kind: "https" });
+        assert_eq!(origins.pacing(Tick(0))[0].0, "https://example.com");
     }
 }

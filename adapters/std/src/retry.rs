@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
 
-use redrive::{Advice, Breaker, Key, Policy, Tick, UnixTime};
+use redrive::{Advice, Breaker, Key, Pacing, Policy, Tick, UnixTime};
 use web_time::Instant;
 
 use crate::entropy::{self, Seeds};
@@ -121,6 +121,19 @@ impl Retry {
         self.with(|config| config.wall_clock = Some(Arc::new(now)))
     }
 
+    /// Whether calls are waiting, and why: for each origin that has been called, and for each
+    /// scope or throttled path on it. Functions are listed under their scope's name, or under `""`.
+    ///
+    /// ```
+    /// # let retry = redrive_std::Retry::default();
+    /// for (name, pacing) in retry.pacing() {
+    ///     println!("{name}: {pacing}");
+    /// }
+    /// ```
+    pub fn pacing(&self) -> Vec<(String, Pacing)> {
+        self.0.pacing(Instant::now())
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
@@ -130,6 +143,10 @@ impl Retry {
 impl Config {
     pub(crate) fn new_key(&self) -> Result<Key, BoxError> {
         Ok(self.keys.as_ref().map_or_else(entropy::try_generate_key, |source| Ok(source()))?)
+    }
+
+    pub(crate) fn pacing(&self, now: Instant) -> Vec<(String, Pacing)> {
+        self.origins.pacing(self.tick(now))
     }
 
     pub(crate) fn wall(&self) -> Option<UnixTime> {

@@ -13,6 +13,9 @@ use crate::cause::Cut;
 use crate::nest::Nest;
 use crate::origins::Lease;
 use crate::retry::Config;
+use crate::seat::Seat;
+#[cfg(feature = "http")]
+use crate::throttles::Caller;
 use crate::timer::{self, Timer};
 use crate::{Cancel, Options, Report, Retrying, trace};
 
@@ -28,6 +31,7 @@ pub(crate) struct Terms<'a> {
 pub(crate) struct Run {
     pub(crate) call: Call,
     pub(crate) nest: Nest,
+    seat: Seat,
     /// What ended the last attempt, if that was on this side.
     pub(crate) cut: Option<Box<Cut>>,
     pub(crate) clock: Clock,
@@ -80,9 +84,46 @@ impl Run {
         Self {
             call: if nest.is_single() { call.retried_outside() } else { call },
             nest,
+            seat: Seat::Whole,
             cut: None,
             clock: Clock { began: now, first, latest: first },
             wall: (safety == Safety::Keyed).then(|| config.wall()).flatten(),
+        }
+    }
+
+    /// Finds which rate limit a request comes under, before its first poll.
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn take_seat<'a>(&mut self, terms: &Terms<'_>, caller: impl FnOnce() -> Caller<'a>) {
+        let (Some(shared), now) = (&terms.origin, self.clock.latest) else { return };
+        self.seat = match terms.options.scope_name().is_some() || shared.throttles.any(now) {
+            true => shared.throttles.find(caller(), now),
+            false => Seat::Unthrottled,
+        };
+    }
+
+    /// Whether a request may have to change its seat before `outcome` is reported.
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn may_move(&self, outcome: &Outcome) -> bool {
+        redrive::Throttle::is_called_for(outcome)
+            || !outcome.is_success()
+            || (!matches!(self.seat, Seat::Unthrottled) && outcome.quota_limit().is_some())
+    }
+
+    /// Moves a request to the rate limit that `outcome` tells of, or that others have met meanwhile.
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn move_seat(
+        &mut self,
+        terms: &Terms<'_>,
+        head: &http::request::Parts,
+        outcome: &Outcome,
+        now: Instant,
+    ) {
+        if let (Some(shared), true) = (&terms.origin, self.may_move(outcome)) {
+            let caller = Caller::of(head, terms.options.scope_name());
+            self.seat = shared.throttles.learn(caller, outcome, self.clock.tick(now));
         }
     }
 
@@ -92,7 +133,7 @@ impl Run {
         self.clock.latest = now;
         let action = match &terms.origin {
             _ if terms.is_cancelled() => self.call.cancel(),
-            Some(origin) => origin.poll(&mut self.call, now),
+            Some(shared) => self.seat.on(&shared.origin).poll(&mut self.call, now),
             None => self.call.poll(now),
         };
         match action {
@@ -125,7 +166,14 @@ impl Run {
         mut wait: Millis,
     ) -> impl Future<Output = (Action, Instant)> {
         async move {
+            let mut told = None;
             loop {
+                if let (Some(why), Some(shared)) = (self.call.holdup(), &terms.origin) {
+                    if told.replace(why) != Some(why) {
+                        let lane = self.seat.on(&shared.origin);
+                        trace::held_up(why, || lane.pacing(self.clock.latest));
+                    }
+                }
                 let until = T::now() + Duration::from(wait);
                 timer::wait::<T>(until, terms.options.cancel_signal()).await;
                 let now = T::now();
@@ -172,7 +220,9 @@ impl Run {
         self.clock.latest = now;
         let attempt = self.call.attempts();
         match &terms.origin {
-            Some(origin) => origin.report(&mut self.call, attempt, outcome, now),
+            Some(shared) => {
+                self.seat.on(&shared.origin).report(&mut self.call, attempt, outcome, now)
+            }
             None => self.call.report(attempt, outcome, now),
         }
     }

@@ -38,6 +38,11 @@ impl Setup {
         &self.retry.0.policy
     }
 
+    /// [`Retry::pacing`], on the clock that the calls wait by.
+    pub fn pacing<T: crate::timer::Timer>(&self) -> Vec<(String, redrive::Pacing)> {
+        self.retry.0.pacing(T::now())
+    }
+
     /// Runs the `before_attempt` hooks. An adapter calls this only for a redirect that its client
     /// follows by itself, and drops their changes.
     ///

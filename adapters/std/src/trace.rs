@@ -3,7 +3,7 @@
 //! They hold no path, query, header, key, body or error text: any of those can be a secret.
 //! Numbers are `i64`, because tracing-opentelemetry exports unsigned ones as text.
 
-use redrive::Failure;
+use redrive::{Failure, Holdup, Pacing};
 
 use crate::Retrying;
 
@@ -21,6 +21,25 @@ pub(crate) fn retrying(event: &Retrying<'_>) {
         },
         "retrying"
     );
+}
+
+/// An attempt has begun to wait for something that calls share.
+#[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+pub(crate) fn held_up(why: Holdup, pacing: impl FnOnce() -> Pacing) {
+    #[cfg(feature = "tracing")]
+    if tracing::enabled!(target: "redrive", tracing::Level::INFO) {
+        let pacing = pacing();
+        tracing::info!(
+            target: "redrive",
+            {
+                redrive.holdup = why.as_str(),
+                redrive.rate = pacing.rate(),
+                redrive.credit = i64::from(pacing.credit()),
+                redrive.pause_ms = pacing.pause().as_millis() as i64,
+            },
+            "held up"
+        );
+    }
 }
 
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]

@@ -95,6 +95,11 @@ impl Driver {
         Self(Setup::new(retry.into()))
     }
 
+    /// Whether calls are waiting, and why. See [`Retry::pacing`](crate::Retry::pacing).
+    pub fn pacing(&self) -> Vec<(String, crate::Pacing)> {
+        self.0.pacing::<Tokio>()
+    }
+
     /// Sends a second copy of a [`Safety::Read`](crate::Safety::Read) attempt that has no answer
     /// after `delay`, if the budget can pay for it. The first answer wins and the other is dropped.
     /// It applies to HTTP calls, and to [`Driver::run_hedged`].

@@ -69,6 +69,11 @@ impl Client {
         self
     }
 
+    /// Whether calls are waiting, and why. See [`Retry::pacing`](crate::Retry::pacing).
+    pub fn pacing(&self) -> Vec<(String, crate::Pacing)> {
+        self.setup.retry.pacing()
+    }
+
     /// Makes a call, and reads the whole response as part of each attempt.
     ///
     /// # Errors

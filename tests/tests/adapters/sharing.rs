@@ -1,12 +1,12 @@
-//! What the calls of one client share: jitter that differs, the budget, the pause, the breaker.
+//! What the calls of one client share: jitter that differs, the budget, the pacer, the breaker.
 
 use std::collections::HashSet;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redrive::{Breaker, Policy, Reason, Safety};
-use redrive_std::{Cancel, Deadline, Options, Retry};
+use redrive::{Breaker, Holdup, Policy, Reason, Safety};
+use redrive_std::{Cancel, Deadline, Options, Retry, Scope};
 use redrive_tests::{Adapter, FaultServer, Setup, Step};
 
 use crate::{QUICK, each, get, ms, post, until};
@@ -88,6 +88,69 @@ async fn one_hint_holds_back_the_other_calls_to_that_origin() {
 
         let other = FaultServer::start([Step::status(200)]);
         assert!(client.call(get(&other).extension(Deadline(ms(5000))).body("")?).await.is_ok());
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_throttle_holds_back_only_its_own_account_route_or_scope() {
+    each(async |adapter| {
+        let server = FaultServer::with(|seen| match seen.index {
+            0 | 1 => Step::status(429).header("retry-after", "50"),
+            _ => Step::status(200),
+        });
+        let retry = Retry::new(QUICK.retries(0).deadline(ms(20_000)));
+        let client = adapter.with(retry.clone());
+        let call = async |path, token, scope: Option<&str>| {
+            let mut request = http::Request::get(server.url(path)).header("authorization", token);
+            if let Some(scope) = scope {
+                request = request.extension(Scope::new(scope));
+            }
+            anyhow::Ok(client.call(request.body("")?).await.report.attempts())
+        };
+        assert_eq!([call("/search", "a", None).await?, call("/x", "s1", Some("s")).await?], [1, 1]);
+
+        assert_eq!(call("/search?again", "a", None).await?, 0);
+        assert_eq!(call("/y", "s2", Some("s")).await?, 0);
+        let held: Vec<_> = retry.pacing().into_iter().filter(|it| it.1.pause() > ms(0)).collect();
+        let names: Vec<_> = held.iter().map(|(name, _)| name.clone()).collect();
+        assert_eq!(names, [server.url(" in s"), server.url("/search")]);
+        assert!(held.iter().all(|(_, pacing)| pacing.holdup() == Some(Holdup::Throttled)));
+
+        assert_eq!(call("/search", "b", None).await?, 1);
+        assert_eq!(call("/items", "a", None).await?, 1);
+        assert_eq!(call("/search", "a", Some("other")).await?, 1);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_waits_for_a_quota_that_a_success_said_was_spent() {
+    each(async |adapter| {
+        let spent = Step::status(200).header("ratelimit", r#""default";r=0;t=1"#);
+        let (server, client) = (FaultServer::start([spent]), adapter.with(QUICK));
+        for _ in 0..2 {
+            assert!(client.call(get(&server).body("")?).await.is_ok());
+        }
+        let seen = server.seen();
+        assert!(seen[1].at - seen[0].at >= ms(990));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_declared_rate_spaces_the_calls_of_all_accounts() {
+    each(async |adapter| {
+        let server = FaultServer::start([Step::status(200)]);
+        let (client, began) = (adapter.with(QUICK.rate(20, ms(1000))), std::time::Instant::now());
+        for account in 0..6 {
+            let request = get(&server).header("authorization", account).body("")?;
+            assert!(client.call(request).await.is_ok());
+        }
+        assert!(began.elapsed() >= ms(250));
         Ok(())
     })
     .await;

@@ -147,6 +147,7 @@ impl Fetch {
                     !outcome.is_success(),
                     matches!(run.cut.as_deref(), Some(Cut::TimedOut(_))),
                 );
+                run.move_seat(terms, &self.head, &outcome, now);
                 if outcome.is_success() {
                     return run.report(terms, outcome, run.clock.tick(now));
                 }
@@ -377,7 +378,10 @@ async fn hedged<T: Timer, X: Transport>(
     delay: Option<std::time::Duration>,
 ) -> Result<Response<X::Body>, Fault> {
     let (call, origin) = (&hops.limit.call, terms.origin.as_ref());
-    let may_copy = || origin.is_some_and(|origin| origin.hedge(call, terms.config.tick(T::now())));
+    let may_copy = || {
+        let now = terms.config.tick(T::now());
+        origin.is_some_and(|shared| !shared.throttles.any(now) && shared.origin.hedge(call, now))
+    };
     let yields = |result: &Result<Response<X::Body>, Fault>, is_copy| match result {
         Ok(response) => classify(terms, response, &[], hops.limit).is_transient(),
         // A guard that blocks the copy says nothing about the request that is already out.

@@ -24,6 +24,7 @@ use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
+use crate::throttles::Caller;
 use crate::timer::Timer;
 use crate::{BoxError, Error, Options, Reading, Report};
 
@@ -143,6 +144,7 @@ impl<'a> Exchange<'a> {
                             if setup.tokens.is_some() { call.refreshable() } else { call }
                         },
                     );
+                    run.take_seat(&terms, || Caller::of(&fetch.head, options.scope_name()));
                     let action = run.poll(&terms, run.clock.latest);
                     (run, action, None)
                 }

@@ -14,6 +14,7 @@ use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
+use crate::throttles::Caller;
 use crate::timer::Timer;
 use crate::{Options, Report, trace};
 
@@ -66,6 +67,8 @@ impl<'a> First<'a> {
         let run =
             Run::start(&terms, Nest::start(terms.options.writes_afresh()), T::now(), |call| call);
         let first = place.insert(Self { terms, run, action: Action::Done });
+        let caller = || Caller { scope: None, target: request.path, headers: request.headers };
+        first.run.take_seat(&first.terms, caller);
         first.action = first.run.poll(&first.terms, first.run.clock.latest);
         matches!(first.action, Action::Send { .. })
     }
@@ -100,7 +103,8 @@ impl<'a> First<'a> {
         let config = self.terms.config;
         length.filter(|&length| length <= SMALL_BYTES.min(config.max_response_size) as u64)?;
         let answer = Answer::new(status.as_u16(), headers).at(config.wall());
-        Some(config.policy.classify(self.safety(), &answer)).filter(Outcome::is_success)
+        // That rules out every failure, and a success that tells of a quota to keep.
+        Some(config.policy.classify(self.safety(), &answer)).filter(|it| !self.run.may_move(it))
     }
 
     /// Ends the call with that outcome, and puts its report in the response's extensions.
