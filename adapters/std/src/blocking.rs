@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Waker};
 use redrive::Outcome;
 use web_time::Instant;
 
-use crate::function::{retry_on, unclassified};
+use crate::calling::retry_on;
+use crate::function::unclassified;
 use crate::timer::Timer;
 use crate::{Attempt, Error, Options, Retry};
 

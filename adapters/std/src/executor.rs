@@ -4,7 +4,7 @@ use std::fmt::{Debug, Display};
 
 use redrive::Outcome;
 
-use crate::function::retry_on;
+use crate::calling::retry_on;
 use crate::timer::Timer;
 use crate::{Attempt, Error, Options, Retry};
 

@@ -12,7 +12,9 @@
 //! so a program needs only the one for its client.
 #![forbid(unsafe_code)]
 
+mod attempt;
 mod blocking;
+mod calling;
 mod cancel;
 mod cause;
 mod entropy;
@@ -52,8 +54,9 @@ pub use vocabulary::*;
 /// limits and the retries themselves.
 pub mod adapter {
     pub use crate::blocking::Blocking;
+    pub use crate::calling::retry_on;
     pub use crate::cause::causes;
-    pub use crate::function::{hedged, lending, retry_on, unclassified};
+    pub use crate::function::{hedged, lending, unclassified};
     #[cfg(all(feature = "http", not(target_os = "unknown")))]
     pub use crate::http::tls::tls_outcome;
     #[cfg(feature = "http")]
@@ -74,11 +77,11 @@ pub mod vocabulary {
         Policy, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
     };
 
+    pub use crate::attempt::Attempt;
     pub use crate::cancel::Cancel;
     pub use crate::cause::BoxError;
     pub use crate::entropy::generate_key;
     pub use crate::error::Error;
-    pub use crate::function::Attempt;
     pub use crate::hooks::{Draft, Reply, Retrying};
     #[cfg(feature = "http")]
     pub use crate::http::token::{Freshness, Token};

@@ -138,10 +138,16 @@ impl Nest {
     /// Tells the attempt around this call that it is over.
     #[inline]
     pub(crate) fn leave(&mut self) {
-        if std::mem::take(&mut self.is_inside) {
-            self.pass_on();
-            update(|outer| outer.running = outer.running.saturating_sub(1));
+        if self.is_inside {
+            self.leave_outer();
         }
+    }
+
+    #[cold]
+    fn leave_outer(&mut self) {
+        self.is_inside = false;
+        self.pass_on();
+        update(|outer| outer.running = outer.running.saturating_sub(1));
     }
 
     #[cold]

@@ -1,12 +1,11 @@
 //! One call under way: all that happens between its attempts, for functions and HTTP alike.
 
 use std::error::Error;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use redrive::{Action, Call, Key, Millis, Outcome, Safety, Tick, TimeLimit, UnixTime};
+use redrive::{Action, Call, Holdup, Key, Millis, Outcome, Safety, Tick, TimeLimit, UnixTime};
 use web_time::Instant;
 
 use crate::cause::Cut;
@@ -16,8 +15,7 @@ use crate::retry::Config;
 use crate::seat::Seat;
 #[cfg(feature = "http")]
 use crate::throttles::Caller;
-use crate::timer::{self, Timer};
-use crate::{Cancel, Options, Report, Retrying, trace};
+use crate::{Options, Report, Retrying, trace};
 
 /// What stays the same over a call.
 pub(crate) struct Terms<'a> {
@@ -27,16 +25,17 @@ pub(crate) struct Terms<'a> {
     pub(crate) origin: Option<Lease<'a>>,
 }
 
-/// What changes over a call. Its driver makes an attempt each time that [`Run::due`] says so.
+/// What changes over a call.
 pub(crate) struct Run {
     pub(crate) call: Call,
     pub(crate) nest: Nest,
     seat: Seat,
+    told: Option<Holdup>,
     /// What ended the last attempt, if that was on this side.
     pub(crate) cut: Option<Box<Cut>>,
     pub(crate) clock: Clock,
     /// When a keyed call began, less any time that the machine is known to have been suspended.
-    wall: Option<UnixTime>,
+    wall: Option<Box<UnixTime>>,
 }
 
 /// Turns instants into the ticks that a call's origin counts in.
@@ -55,13 +54,6 @@ impl Clock {
         let millis =
             (since.as_secs() as u32).wrapping_mul(1000).wrapping_add(since.subsec_millis());
         self.first.after(Millis(millis))
-    }
-}
-
-impl Terms<'_> {
-    #[inline]
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.options.cancel_signal().is_some_and(Cancel::is_cancelled)
     }
 }
 
@@ -85,9 +77,10 @@ impl Run {
             call: if nest.is_single() { call.retried_outside() } else { call },
             nest,
             seat: Seat::Whole,
+            told: None,
             cut: None,
             clock: Clock { began: now, first, latest: first },
-            wall: (safety == Safety::Keyed).then(|| config.wall()).flatten(),
+            wall: (safety == Safety::Keyed).then(|| config.wall()).flatten().map(Box::new),
         }
     }
 
@@ -132,7 +125,7 @@ impl Run {
     pub(crate) fn poll(&mut self, terms: &Terms<'_>, now: Tick) -> Action {
         self.clock.latest = now;
         let action = match &terms.origin {
-            _ if terms.is_cancelled() => self.call.cancel(),
+            _ if terms.options.is_cancelled() => self.call.cancel(),
             Some(shared) => self.seat.on(&shared.origin).poll(&mut self.call, now),
             None => self.call.poll(now),
         };
@@ -157,61 +150,43 @@ impl Run {
         }
     }
 
-    /// Sleeps for as long as `action` and those after it say, and returns the first that is no
-    /// sleep. `now` becomes the time of that one.
-    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
-    pub(crate) fn due<'a, T: Timer>(
-        &'a mut self,
-        terms: &'a Terms<'_>,
-        mut wait: Millis,
-    ) -> impl Future<Output = (Action, Instant)> {
-        async move {
-            let mut told = None;
-            loop {
-                if let (Some(why), Some(shared)) = (self.call.holdup(), &terms.origin) {
-                    if told.replace(why) != Some(why) {
-                        let lane = self.seat.on(&shared.origin);
-                        trace::held_up(why, || lane.pacing(self.clock.latest));
-                    }
-                }
-                let until = T::now() + Duration::from(wait);
-                timer::wait::<T>(until, terms.options.cancel_signal()).await;
-                let now = T::now();
-                self.notice_suspend(terms.config, now);
-                match self.poll(terms, self.clock.tick(now)) {
-                    Action::Sleep(more) => wait = more,
-                    action => return (action, now),
-                }
-            }
+    /// What to do at `now`, after a wait.
+    pub(crate) fn wake(&mut self, terms: &Terms<'_>, now: Instant) -> Action {
+        self.notice_suspend(terms.config, now);
+        self.poll(terms, self.clock.tick(now))
+    }
+
+    /// Before a wait, says why the origin holds the call up, if that is news.
+    pub(crate) fn tell_holdup(&mut self, terms: &Terms<'_>) {
+        let (why, told) =
+            (self.call.holdup(), std::mem::replace(&mut self.told, self.call.holdup()));
+        if let (Some(why), Some(shared), true) = (why, &terms.origin, why != told) {
+            let lane = self.seat.on(&shared.origin);
+            trace::held_up(why, || lane.pacing(self.clock.latest));
         }
     }
 
     /// `Instant` may stand still while the machine is suspended, and the wall clock does not.
     fn notice_suspend(&mut self, config: &Config, now: Instant) {
-        let Some((began, wall)) = self.wall.and_then(|began| Some((began, config.wall()?))) else {
+        let Some((began, wall)) =
+            self.wall.as_deref_mut().and_then(|began| Some((began, config.wall()?)))
+        else {
             return;
         };
         let counted = now.saturating_duration_since(self.clock.began).as_millis() as i64;
         let missed = wall.as_millis().saturating_sub(began.as_millis()).saturating_sub(counted);
         if missed > 0 {
             self.call.suspended(Duration::from_millis(missed as u64).into());
-            self.wall = Some(UnixTime::from_millis(began.as_millis() + missed));
+            *began = UnixTime::from_millis(began.as_millis() + missed);
         }
     }
 
-    /// Runs an attempt that is not watched for progress, and that may take until `until`.
-    #[inline]
-    pub(crate) fn within<'a, T: Timer, F: Future>(
-        &'a mut self,
-        work: Pin<&'a mut F>,
-        until: Instant,
-        cancel: Option<&'a Cancel>,
-    ) -> impl Future<Output = Option<F::Output>> {
-        let Self { call, clock, nest, .. } = self;
-        timer::within::<T, F>(nest, work, until, cancel, |at| match call.limit_at(clock.tick(at)) {
-            TimeLimit::DefaultTimeout(_) => Some(call.timeout_after_progress(clock.tick(at))),
-            _ => None,
-        })
+    /// How much longer an attempt gets whose time is up at `now`. The default's timeout does not cut
+    /// a call inside the attempt, which keeps its own time.
+    pub(crate) fn renewal(&self, now: Instant) -> Option<Millis> {
+        let now = self.clock.tick(now);
+        let is_guess = matches!(self.call.limit_at(now), TimeLimit::DefaultTimeout(_));
+        (is_guess && self.nest.is_busy()).then(|| self.call.timeout_after_progress(now))
     }
 
     /// Ends the attempt in flight.
@@ -237,7 +212,7 @@ impl Run {
         error: Option<&(dyn Error + 'static)>,
         now: Instant,
     ) -> Action {
-        if terms.is_cancelled() {
+        if terms.options.is_cancelled() {
             outcome = Outcome::cancelled(outcome.effect());
         }
         let action = self.report(terms, outcome, self.clock.tick(now));
@@ -260,7 +235,7 @@ impl Run {
     /// Why an attempt that was cut at `now` was.
     #[cold]
     pub(crate) fn cut_at(&self, terms: &Terms<'_>, now: Instant) -> Box<Cut> {
-        Box::new(match terms.is_cancelled() {
+        Box::new(match terms.options.is_cancelled() {
             true => Cut::Cancelled,
             false => Cut::TimedOut(self.call.limit_at(self.clock.tick(now))),
         })

@@ -4,11 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use event_listener::EventListener;
-use redrive::Millis;
 use web_time::Instant;
 
 use crate::Cancel;
-use crate::nest::Nest;
 
 /// A runtime's clock.
 pub trait Timer {
@@ -62,69 +60,23 @@ impl<S: Future<Output = ()>> Alarm<S> {
     }
 }
 
-/// Completes when `until` passes or `cancel` fires.
-#[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
-pub(crate) fn wait<T: Timer>(until: Instant, cancel: Option<&Cancel>) -> impl Future<Output = ()> {
-    async move {
+/// Where the thread may block, waits until `until` passes or `cancel` fires. Says whether it did.
+#[inline]
+pub(crate) fn blocks_until<T: Timer>(until: Option<Instant>, cancel: Option<&Cancel>) -> bool {
+    match (T::BLOCKS, until, cancel) {
         #[cfg(not(target_os = "unknown"))]
-        if let (true, Some(cancel)) = (T::BLOCKS, cancel) {
-            return cancel.block_until(until);
+        (true, Some(until), Some(cancel)) => {
+            cancel.block_until(until);
+            true
         }
+        _ => false,
+    }
+}
+
+/// Completes when `until` passes or `cancel` fires.
+pub(crate) async fn wait<T: Timer>(until: Instant, cancel: Option<&Cancel>) {
+    if !blocks_until::<T>(Some(until), cancel) {
         let mut alarm = std::pin::pin!(Alarm::new());
         std::future::poll_fn(|cx| alarm.as_mut().poll(cx, cancel, || T::sleep_until(until))).await;
-    }
-}
-
-/// Runs `work` as an attempt in `nest`. It is `None` if `until` passes or `cancel` fires first.
-///
-/// The default's timeout does not cut a call inside the attempt, which keeps its own time. `renew`
-/// says how much longer there then is.
-#[inline]
-pub(crate) fn within<'a, T: Timer, F: Future>(
-    nest: &'a mut Nest,
-    work: Pin<&'a mut F>,
-    until: Instant,
-    cancel: Option<&'a Cancel>,
-    renew: impl Fn(Instant) -> Option<Millis>,
-) -> impl Future<Output = Option<F::Output>> {
-    Within { nest, work, until, cancel, renew, set: T::sleep_until, alarm: Alarm::new() }
-}
-
-pin_project_lite::pin_project! {
-    struct Within<'a, F, R, Set, S> {
-        nest: &'a mut Nest,
-        work: Pin<&'a mut F>,
-        until: Instant,
-        cancel: Option<&'a Cancel>,
-        renew: R,
-        set: Set,
-        #[pin]
-        alarm: Alarm<S>,
-    }
-}
-
-impl<F, R, Set, S> Future for Within<'_, F, R, Set, S>
-where
-    F: Future,
-    R: Fn(Instant) -> Option<Millis>,
-    Set: Fn(Instant) -> S,
-    S: Future<Output = ()>,
-{
-    type Output = Option<F::Output>;
-
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        if let Poll::Ready(output) = this.nest.enter(|| this.work.as_mut().poll(cx)) {
-            return Poll::Ready(Some(output));
-        }
-        loop {
-            ready!(this.alarm.as_mut().poll(cx, *this.cancel, || (this.set)(*this.until)));
-            let waits = this.nest.is_busy() && !this.cancel.is_some_and(Cancel::is_cancelled);
-            match (this.renew)(*this.until).filter(|_| waits) {
-                Some(more) => *this.until += more.into(),
-                None => return Poll::Ready(None),
-            }
-        }
     }
 }

@@ -24,7 +24,7 @@ use super::upload::Upload;
 use crate::cause::{Cut, Own};
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
-use crate::timer::{Alarm, Timer};
+use crate::timer::{self, Alarm, Timer};
 use crate::{BoxError, Reading, Reply, Report, hedge, trace};
 
 /// A request, and what its attempts have learnt.
@@ -75,7 +75,11 @@ impl Fetch {
                 let timeout = match action {
                     Action::Send { timeout, .. } => timeout,
                     Action::Sleep(wait) => {
-                        (action, now) = Box::pin(run.due::<T>(terms, wait)).await;
+                        run.tell_holdup(terms);
+                        timer::wait::<T>(T::now() + wait.into(), terms.options.cancel_signal())
+                            .await;
+                        now = T::now();
+                        action = run.wake(terms, now);
                         continue;
                     }
                     end => return end,

@@ -4,18 +4,20 @@
 //! [`Exchange`](super::exchange::Exchange) as it stands, which goes on as if it had sent the request.
 
 use std::fmt;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Poll, ready};
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use redrive::body::SMALL_BYTES;
-use redrive::{Action, Answer, Millis, Outcome, Safety};
+use redrive::{Action, Answer, Outcome, Safety};
 
 use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
 use crate::throttles::Caller;
-use crate::timer::Timer;
+use crate::timer::{Alarm, Timer};
 use crate::{Options, Report, trace};
 
 /// A request, as far as [`First`] looks at it.
@@ -81,15 +83,26 @@ impl<'a> First<'a> {
 
     /// Waits for the head of the response. It is `None` if the attempt times out.
     #[inline]
-    pub fn head<'b, T: Timer, F: Future>(
-        &'b mut self,
-        sending: Pin<&'b mut F>,
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
+    pub fn head<T: Timer, F: Future>(
+        &mut self,
+        mut sending: Pin<&mut F>,
     ) -> impl Future<Output = Option<F::Output>> {
-        let timeout = match self.action {
-            Action::Send { timeout, .. } => timeout,
-            _ => Millis(0),
-        };
-        self.run.within::<T, F>(sending, self.run.clock.began + timeout.into(), None)
+        async move {
+            let Self { run, action: Action::Send { timeout, .. }, .. } = self else { return None };
+            let (mut until, mut alarm) = (run.clock.began + (*timeout).into(), pin!(Alarm::new()));
+            poll_fn(|cx| {
+                if let Poll::Ready(head) = run.nest.enter(|| sending.as_mut().poll(cx)) {
+                    return Poll::Ready(Some(head));
+                }
+                loop {
+                    ready!(alarm.as_mut().poll(cx, None, || T::sleep_until(until)));
+                    let Some(more) = run.renewal(until) else { return Poll::Ready(None) };
+                    until += more.into();
+                }
+            })
+            .await
+        }
     }
 
     /// The outcome of a response that ends the call, if all `length` bytes of its body have arrived.
