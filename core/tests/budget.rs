@@ -389,7 +389,7 @@ fn a_client_that_is_alone_goes_on_probing_after_refusals_but_not_after_timeouts(
 #[test]
 fn a_retry_after_a_timeout_is_spread_in_proportion_to_the_policys_waits() {
     let quick = Policy::DEFAULT.base_delay(Duration::from_millis(3));
-    for (policy, widest) in [(Policy::DEFAULT, 36_300), (quick, 363)] {
+    for (policy, widest) in [(Policy::DEFAULT, 33_300), (quick, 333)] {
         let wait = |seed| {
             let (origin, mut call) = (Origin::new(), Call::new(&policy, Safety::Read, seed));
             assert!(is_send(origin.poll(&mut call, Tick(0))));

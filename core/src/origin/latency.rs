@@ -56,7 +56,10 @@ impl Latency {
             return false;
         }
         let usual = *self.usual.get_or_insert(took);
-        let slow = took > usual + timeout.saturating_sub(usual) / SLOW_PART && !is_overtaken;
+        // Long answers vary more, so the first sign of a queue has to be clearer than that.
+        let variation = if wary { 0 } else { usual / 2 };
+        let margin = variation.max(timeout.saturating_sub(usual) / SLOW_PART);
+        let slow = took > usual + margin && !is_overtaken;
         self.slow_since = slow.then(|| self.slow_since.unwrap_or(now));
         // A queue would have drained or overflowed by now, so the server is slower for good.
         let is_lasting = self.slow_since.is_some_and(|since| now - since > MEMORY);

@@ -159,7 +159,7 @@ impl Pacer {
             if is_queue {
                 // A slow client is likely one of many, whose steps add up.
                 let step =
-                    (self.recent.rate(self.recent.answers, now) / 24).clamp(ONE / 6, ONE / 3);
+                    (self.recent.rate(self.recent.answers, now) / 16).clamp(ONE / 6, ONE * 3 / 10);
                 self.cut(Holdup::Queueing, Some(step), now);
             }
             return is_queue && self.vain_cuts > 1;
