@@ -101,7 +101,10 @@ impl<'a> Watched<'a> {
         let hint = outcome.hint().unwrap_or_default();
         self.not_before = at + hint.as_millis() as u64;
         if let Action::Sleep(wait) = action {
-            assert!(Duration::from(wait) <= self.setup.cap().max(hint * 11 / 10), "over the cap");
+            // An origin spreads the retries after a timeout.
+            let spread = self.setup.cap() * if self.origin.is_some() { 4 } else { 0 };
+            let most = self.setup.cap().max(hint * 11 / 10) + spread;
+            assert!(Duration::from(wait) <= most, "over the cap");
         }
         self.check(action, at)
     }
@@ -131,8 +134,9 @@ impl<'a> Watched<'a> {
 
     /// Obeys the call from `at` on, and lets every attempt time out, until it ends.
     pub fn drain(&mut self, mut at: u64) {
-        // A retry is an attempt, a wait and up to three pauses.
-        for _ in 0..5 * (self.policy.max_retries() + 2) {
+        // A retry is an attempt and a wait. For a slot, it looks again for up to two minutes.
+        let steps = if self.origin.is_some() { 500 } else { 2 };
+        for _ in 0..steps * (self.policy.max_retries() + 2) {
             at = at.max(self.wakes_at);
             let _ = self.poll(at);
             if self.has_ended() {

@@ -1,4 +1,4 @@
-//! Many calls that share an origin: its budget, its pause and its breaker.
+//! Many calls that share an origin: its budget, its pacer and its breaker.
 #![no_main]
 
 use arbitrary::Arbitrary;
@@ -105,8 +105,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                 allowance = allowance.min(DEPTH).checked_sub(RETRY).expect("overspent");
             }
             Action::GiveUp(failure) if failure.reason() == Reason::Overloaded => {
-                let refused_a_retry = *pays && failure.attempts() > 0;
-                assert!(refused_a_retry || input.breaker.is_some(), "held back without cause");
+                assert!(*pays || input.breaker.is_some(), "held back without cause");
             }
             _ => {}
         }

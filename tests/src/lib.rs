@@ -25,6 +25,9 @@ mod manual {
     }
     pages!(adapters calls comparison delivery design downloads functions migrating overload performance policies reqwest rules sdk server simulation stores tokio ureq);
 
+    #[doc = include_str!("../../docs/rate-limits.md")]
+    mod rate_limits {}
+
     #[doc = include_str!("../../README.md")]
     mod readme {}
 }
