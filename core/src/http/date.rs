@@ -87,7 +87,7 @@ fn rfc_3339(text: &mut Text<'_>) -> Option<Date> {
     Some(Date { year, month, day, millis: time(text)? + text.fraction() as i32 - zone(text)? })
 }
 
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn two_digits(text: &mut Text<'_>, most: u32) -> Option<u32> {
     let (&[tens, ones], rest) = text.0.split_first_chunk()?;
     let [tens, ones] = [tens, ones].map(|byte| u32::from(byte.wrapping_sub(b'0')));
