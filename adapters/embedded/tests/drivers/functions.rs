@@ -9,7 +9,7 @@ use redrive_embedded::Effect::{Applied, NotApplied, Unknown};
 use redrive_embedded::redrive::{Call, ResumeError};
 use redrive_embedded::{
     Attempt, Carried, Error, Key, Millis, Options, Origin, Outcome, Policy, Reason, Rejection,
-    Retrying, Safety, Sharing, Snapshot, Tick, TimeLimit, UnixTime, Unshared,
+    Retry, Retrying, Safety, Sharing, Snapshot, Tick, TimeLimit, UnixTime, Unshared,
 };
 
 use crate::time::{Time, summary};
@@ -285,4 +285,16 @@ fn resuming_a_call_that_succeeded_says_that_it_was_applied() {
         (error.effect(), error.rejection()),
         (Applied, Some(Rejection::Resume(ResumeError::Ended)))
     );
+}
+
+#[test]
+fn entropy_from_a_function_pointer_leaves_the_type_as_it_was() {
+    fn key(retry: &mut Retry<impl embedded_hal::delay::DelayNs>) -> Option<Key> {
+        retry.call_blocking(Safety::Keyed, |attempt| Ok::<_, ()>(attempt.key())).unwrap()
+    }
+    fn entropy() -> Option<[u8; 16]> {
+        Some([3; 16])
+    }
+    let mut retry = Retry::embassy(1).keys(entropy as fn() -> _);
+    assert_eq!(key(&mut retry), Some(Key::from_entropy([3; 16])));
 }
