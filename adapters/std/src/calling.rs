@@ -70,7 +70,6 @@ struct State<'a, Function, Classify, E> {
     last: Option<Own<E>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would add to a sleeping call's memory")]
 enum Stage {
     New,
     /// A one-liner's first attempt needs no [`Call`], so one is started only if that fails.
