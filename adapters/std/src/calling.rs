@@ -196,7 +196,7 @@ impl<Function, Classify, E: Debug + Display + 'static> State<'_, Function, Class
             }
         }
         let shares = client.is_some() || options.scope_name().is_some();
-        let origin = shares.then(|| config.origins.lease(Name::of_function(options)));
+        let origin = shares.then(|| config.origins.lease(Name::of_function(options.scope_name())));
         let terms = &Terms { config, options, origin };
         let run = stage.running(terms, now);
         let action = match event {

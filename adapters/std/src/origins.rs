@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use redrive::{Breaker, Origin, Pacing, Tick};
 
-use crate::Options;
 use crate::table::{Entry, Table};
 #[cfg(feature = "http")]
 use crate::throttles::Throttles;
@@ -22,8 +21,8 @@ pub(crate) struct Name<'a> {
 
 impl<'a> Name<'a> {
     #[inline]
-    pub(crate) fn of_function(options: &'a Options) -> Self {
-        Self { place: options.scope_name().unwrap_or_default(), kind: "" }
+    pub(crate) fn of_function(scope: Option<&'a str>) -> Self {
+        Self { place: scope.unwrap_or_default(), kind: "" }
     }
 
     #[cfg(feature = "http")]

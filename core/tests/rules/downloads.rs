@@ -4,7 +4,9 @@ use proptest::prelude::*;
 use redrive::DownloadError::{
     BadValidator, Changed, OtherEncoding, Status, Unconfirmed, WrongRange,
 };
-use redrive::{Action, Call, Download, DownloadError, Millis, Reason, Rejoin, Safety, Tick};
+use redrive::{
+    Action, Call, Download, DownloadError, Millis, Outcome, Reason, Rejoin, Safety, Tick,
+};
 
 use crate::scene::{HOUR, LOST, STEADY, gave_up, in_flight, secs, seeded, sleep, started};
 
@@ -136,6 +138,21 @@ fn advancing_outlasts_no_deadline_that_was_set_and_adds_no_retry() {
     assert_eq!(reason(in_flight(&STEADY.deadline(secs(10)), Safety::Read)), Reason::Deadline);
     let inner = started(Call::new(&STEADY, Safety::Read, 0).retried_outside());
     assert_eq!(reason(inner), Reason::AttemptsExhausted);
+}
+
+#[test]
+fn a_success_whose_body_breaks_is_reopened_and_a_failure_is_not() {
+    let mut call = in_flight(&STEADY, Safety::Read);
+    assert_eq!(call.report(1, Outcome::SUCCESS, Tick(10)), Action::Done);
+    call.reopen(Tick(HOUR));
+    call.advanced();
+    assert_eq!(call.report(1, Outcome::INTERRUPTED, Tick(HOUR)), sleep(300));
+    assert!(matches!(call.poll(Tick(HOUR + 300)), Action::Send { attempt: 2, .. }));
+
+    let mut call = in_flight(&STEADY.retries(0), Safety::Read);
+    let end = call.report(1, LOST, Tick(10));
+    call.reopen(Tick(20));
+    assert_eq!(gave_up(call.poll(Tick(20))), gave_up(end));
 }
 
 /// How a server answers one request.

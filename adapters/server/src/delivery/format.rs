@@ -6,7 +6,6 @@ use redrive::{Key, Reason, Snapshot};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Delivery;
 use crate::ledger::{Fingerprint, FormatError};
 
 const VERSION: u32 = 1;
@@ -79,19 +78,14 @@ fn checksum(progress: &Progress) -> String {
     hex
 }
 
-impl Serialize for Delivery {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let delivery = &self.progress;
-        Stored { version: VERSION, delivery, checksum: checksum(delivery) }.serialize(serializer)
-    }
+pub(super) fn write<S: Serializer>(delivery: &Progress, serializer: S) -> Result<S::Ok, S::Error> {
+    Stored { version: VERSION, delivery, checksum: checksum(delivery) }.serialize(serializer)
 }
 
-impl<'de> Deserialize<'de> for Delivery {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let stored = Stored::deserialize(deserializer)?;
-        if stored.checksum != checksum(&stored.delivery) {
-            return Err(D::Error::custom(FormatError::Damaged));
-        }
-        Ok(Self { progress: stored.delivery, call: None })
+pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Progress, D::Error> {
+    let stored = Stored::deserialize(deserializer)?;
+    if stored.checksum != checksum(&stored.delivery) {
+        return Err(D::Error::custom(FormatError::Damaged));
     }
+    Ok(stored.delivery)
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redrive::{Action, Call, Effect, Key, Outcome, Reason, Safety, Snapshot, Tick, UnixTime};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::format::{Progress, Stage, Visit};
+use super::format::{self, Progress, Stage, Visit};
 use super::{Provider, Rules};
 use crate::time::{after, millis};
 
@@ -41,6 +42,18 @@ pub struct Delivery {
     pub(super) progress: Progress,
     /// The running call, which unlike its snapshot can still learn that an attempt did nothing.
     pub(super) call: Option<Call>,
+}
+
+impl Serialize for Delivery {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        format::write(&self.progress, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Delivery {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { progress: format::read(deserializer)?, call: None })
+    }
 }
 
 impl Delivery {
