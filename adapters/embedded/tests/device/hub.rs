@@ -175,7 +175,7 @@ impl Write for Connection<'_, '_> {
     async fn write(&mut self, bytes: &[u8]) -> Result<usize, ErrorKind> {
         self.hub.power.step().await;
         let bytes = &bytes[..bytes.len().min(100)];
-        self.up += str::from_utf8(bytes).unwrap();
+        self.up += std::str::from_utf8(bytes).unwrap();
         if let Some(seen) = self.whole_request() {
             let Reply(reply, then) = self.hub.answer.borrow_mut()(&seen);
             self.hub.seen.borrow_mut().push(seen);
