@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
-use redrive::{Action, Answer, Call, Effect, Origin, Outcome, Policy, Safety, Tick};
+use redrive::{
+    Action, Answer, Call, Effect, Origin, Outcome, Policy, Safety, Tick, UnixTime, Uplink,
+};
 
-use crate::Met;
+use crate::{Met, QuotaHeaders};
+
+/// The wall clock as a run begins, in Unix seconds.
+pub(crate) const DATE: u64 = 1_800_000_000;
 
 /// One client's retry rules. Implement it to put another library through the same storm.
 pub trait Client {
@@ -19,6 +24,9 @@ pub trait Client {
 
     /// The call's attempt has ended.
     fn met(&mut self, call: &mut Self::Call, met: Met, now: Duration) -> Next;
+
+    /// The response that [`Client::met`] is told of next has these headers.
+    fn quota(&mut self, _headers: QuotaHeaders) {}
 }
 
 /// What a call does next.
@@ -34,13 +42,20 @@ pub enum Next {
     GiveUp(Effect),
 }
 
+/// What a client keeps from call to call.
+pub(crate) enum Memory {
+    Origin(Box<Origin>),
+    Uplink(Uplink),
+}
+
 /// The real rules, driven as the adapters drive them.
 pub(crate) struct Redrive<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) safety: Safety,
-    pub(crate) origin: Origin,
+    pub(crate) memory: Memory,
     /// What this client's clock read when the run began.
     pub(crate) epoch: u32,
+    pub(crate) quota: Option<QuotaHeaders>,
 }
 
 impl Redrive<'_> {
@@ -48,8 +63,20 @@ impl Redrive<'_> {
         Tick(self.epoch.wrapping_add(now.as_millis() as u32))
     }
 
-    fn classify(&self, status: u16, headers: &[(&str, &str)]) -> Outcome {
-        self.policy.classify(self.safety, &Answer::new(status, headers))
+    fn classify(&mut self, status: u16, hint: Option<Duration>, now: Duration) -> Outcome {
+        let mut headers = Vec::new();
+        if let Some(hint) = hint {
+            headers.push(("retry-after", format!("{}.{:09}", hint.as_secs(), hint.subsec_nanos())));
+        }
+        if let Some(QuotaHeaders { limit, remaining, reset_at }) = self.quota.take() {
+            headers.extend([
+                ("x-ratelimit-limit", limit.to_string()),
+                ("x-ratelimit-remaining", remaining.to_string()),
+                ("x-ratelimit-reset", (DATE + reset_at.as_secs()).to_string()),
+            ]);
+        }
+        let wall = UnixTime::from_millis(DATE as i64 * 1000 + now.as_millis() as i64);
+        self.policy.classify(self.safety, &Answer::new(status, &headers[..]).at(Some(wall)))
     }
 }
 
@@ -61,20 +88,28 @@ impl Client for Redrive<'_> {
     }
 
     fn wake(&mut self, call: &mut Call, now: Duration) -> Next {
-        next(self.origin.poll(call, self.tick(now)))
+        let now = self.tick(now);
+        next(match &mut self.memory {
+            Memory::Origin(origin) => origin.poll(call, now),
+            Memory::Uplink(uplink) => uplink.poll(call, now),
+        })
     }
 
     fn met(&mut self, call: &mut Call, met: Met, now: Duration) -> Next {
         let outcome = match met {
-            Met::Response(status, None) => self.classify(status, &[]),
-            Met::Response(status, Some(hint)) => {
-                let seconds = format!("{}.{:09}", hint.as_secs(), hint.subsec_nanos());
-                self.classify(status, &[("retry-after", &seconds)])
-            }
+            Met::Response(status, hint) => self.classify(status, hint, now),
             Met::Refused => Outcome::transient(Effect::NotApplied),
             Met::Silence => Outcome::transient(Effect::Unknown),
         };
-        next(self.origin.report(call, call.attempts(), outcome, self.tick(now)))
+        let (attempt, now) = (call.attempts(), self.tick(now));
+        next(match &mut self.memory {
+            Memory::Origin(origin) => origin.report(call, attempt, outcome, now),
+            Memory::Uplink(uplink) => uplink.report(call, attempt, outcome, now),
+        })
+    }
+
+    fn quota(&mut self, headers: QuotaHeaders) {
+        self.quota = Some(headers);
     }
 }
 

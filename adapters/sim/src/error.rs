@@ -17,6 +17,13 @@ pub enum StormError {
         /// The most that it may be.
         most: f64,
     },
+    /// A field of the scenario does nothing without another.
+    Incomplete {
+        /// What is set.
+        name: &'static str,
+        /// What it needs.
+        needs: &'static str,
+    },
     /// More calls were under way at once than fit in memory.
     TooManyAtOnce {
         /// The most that may be.
@@ -52,6 +59,7 @@ impl fmt::Display for StormError {
             Self::OutOfRange { name, value, least, most } => {
                 write!(f, "{name} is {value}, but must be from {least} to {most}")
             }
+            Self::Incomplete { name, needs } => write!(f, "{name} needs {needs}"),
             Self::TooManyAtOnce { most } => {
                 write!(f, "over {most} calls are under way at once; lower the load")
             }

@@ -1,7 +1,9 @@
 //! Runs redrive's real rules in virtual time, for deterministic tests.
 //!
 //! A [`Script`] plays one call. A [`Storm`] plays a fleet of clients against a server that counts
-//! what it really did. [`for_seeds`] repeats either, and names the seed that fails.
+//! what it really did. [`for_seeds`] repeats either, and names the seed that fails. A
+//! [`Family`] draws random storms. With the `faults` feature, the `faults` module puts your own
+//! client code through faults.
 //!
 //! ```
 //! use redrive::{Effect, Policy, Safety};
@@ -15,6 +17,8 @@ mod client;
 mod error;
 #[cfg(feature = "faults")]
 pub mod faults;
+mod grade;
+mod model;
 mod report;
 mod run;
 mod scenario;
@@ -22,14 +26,18 @@ mod script;
 mod seeds;
 mod server;
 mod storm;
+mod weather;
 mod world;
 
 pub use client::{Client, Next};
 pub use error::StormError;
+pub use grade::Grade;
+pub use model::ServerModel;
 pub use report::{Report, Slice};
 pub use run::Run;
-pub use scenario::Scenario;
+pub use scenario::{Overload, Scenario};
 pub use script::Script;
 pub use seeds::for_seeds;
-pub use server::{Met, Reply, Request};
+pub use server::{Met, QuotaHeaders, Reply, Request};
 pub use storm::Storm;
+pub use weather::{Family, Weather};

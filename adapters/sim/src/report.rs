@@ -10,7 +10,9 @@ use std::time::Duration;
 pub struct Report {
     /// The seed that reproduces this run.
     pub seed: u64,
-    /// Calls made.
+    /// The timeout of the run's first attempt.
+    pub timeout: Duration,
+    /// Calls made, less those that the scenario leaves out of the figures.
     pub calls: u64,
     /// Calls that gave up.
     pub failed: u64,
@@ -55,9 +57,15 @@ impl Report {
         self.sends as f64 / self.calls.max(1) as f64
     }
 
-    /// Requests sent for each call made while the server was down, if any call was.
+    /// Requests sent for each call made during the fault, if any call was.
     pub fn fault_load(&self) -> Option<f64> {
         (self.calls_in_fault > 0).then(|| self.sends_in_fault as f64 / self.calls_in_fault as f64)
+    }
+
+    /// The mean time until a call had its result, good or bad.
+    pub fn mean(&self) -> Duration {
+        let ms: f64 = self.took.iter().map(|(ms, calls)| *ms as f64 * *calls as f64).sum();
+        Duration::from_secs_f64(ms / 1e3 / self.calls.max(1) as f64)
     }
 
     /// The time within which 99% of calls had their result, good or bad.

@@ -1,10 +1,6 @@
-//! The server's side of a storm: what it is asked, and what it does.
+//! What a storm's server is asked, and what it can do.
 
 use std::time::Duration;
-
-use fastrand::Rng;
-
-use crate::Scenario;
 
 /// One request as it reaches the server.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,8 +12,12 @@ pub struct Request {
     pub attempt: u32,
     /// The time since the run began.
     pub at: Duration,
+    /// How long its client will wait.
+    pub timeout: Duration,
     /// A number from 0 to just under 1, drawn from the run's seed.
     pub luck: f64,
+    /// Whether it goes to the scenario's broken endpoint.
+    pub broken: bool,
 }
 
 /// What the server does with a request.
@@ -27,6 +27,19 @@ pub struct Reply {
     pub(crate) met: Met,
     pub(crate) applied: bool,
     pub(crate) after: Duration,
+    pub(crate) quota: Option<QuotaHeaders>,
+}
+
+/// What a response says of the server's quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QuotaHeaders {
+    /// How many requests the whole quota is.
+    pub limit: u32,
+    /// How many are left.
+    pub remaining: u32,
+    /// When it is whole again, in whole seconds since the run began.
+    pub reset_at: Duration,
 }
 
 /// How an attempt ended, as its client sees it.
@@ -51,14 +64,15 @@ impl Reply {
     /// Does the work, but the answer never arrives.
     pub const LOST: Self = Self { applied: true, ..Self::DROPPED };
     /// Neither does the work nor answers.
-    pub const DROPPED: Self = Self { met: Met::Silence, applied: false, after: Duration::MAX };
+    pub const DROPPED: Self =
+        Self { met: Met::Silence, applied: false, after: Duration::MAX, quota: None };
     /// Refuses the connection.
-    pub const REFUSED: Self = Self { met: Met::Refused, applied: false, after: Duration::ZERO };
+    pub const REFUSED: Self = Self { met: Met::Refused, after: Duration::ZERO, ..Self::DROPPED };
 
     /// Answers at once. A 2xx does the work, even if the client has stopped waiting.
     pub fn status(status: u16) -> Self {
         let met = Met::Response(status, None);
-        Self { met, applied: met.is_success(), after: Duration::ZERO }
+        Self { met, applied: met.is_success(), after: Duration::ZERO, quota: None }
     }
 
     /// The client learns of it only after this long.
@@ -78,42 +92,9 @@ impl Reply {
     pub fn applied(self) -> Self {
         Self { applied: true, ..self }
     }
-}
 
-/// The server that a scenario describes.
-pub(crate) fn model(scenario: Scenario, mut rng: Rng) -> impl FnMut(&Request) -> Reply {
-    let (mut free_at, mut second, mut admitted) = (0f64, 0, 0);
-    let idle = Duration::from_secs_f64(scenario.latency);
-    let refusal = move |status| match scenario.retry_after {
-        0.0 => Reply::status(status),
-        hint => Reply::status(status).retry_after(Duration::from_secs_f64(hint)),
-    };
-    move |request| {
-        let now = request.at.as_secs_f64();
-        if scenario.is_down(now) {
-            return if scenario.silent { Reply::DROPPED } else { refusal(503).after(idle) };
-        }
-        if scenario.quota > 0 {
-            if second != request.at.as_secs() {
-                (second, admitted) = (request.at.as_secs(), 0);
-            }
-            if admitted == scenario.quota {
-                return refusal(429).after(idle);
-            }
-            admitted += 1;
-        }
-        let mut latency = idle;
-        if scenario.capacity > 0.0 {
-            free_at = free_at.max(now) + 1.0 / scenario.capacity;
-            let queued = Duration::try_from_secs_f64(free_at - now).unwrap_or(Duration::MAX);
-            latency = latency.saturating_add(queued);
-        }
-        if request.luck < scenario.flaky {
-            refusal(503).after(latency)
-        } else if rng.f64() < scenario.lossy {
-            Reply::LOST
-        } else {
-            Reply::status(200).after(latency)
-        }
+    /// What a client with this timeout sees, and when.
+    pub(crate) fn within(self, timeout: Duration) -> (Met, Duration) {
+        if self.after > timeout { (Met::Silence, timeout) } else { (self.met, self.after) }
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use fastrand::Rng;
-use redrive::{Breaker, Origin, Policy, Safety};
+use redrive::{Breaker, Origin, Policy, Safety, Uplink};
 
-use crate::client::Redrive;
-use crate::world::World;
-use crate::{Client, Reply, Report, Request, Scenario, StormError, server};
+use crate::client::{Memory, Redrive};
+use crate::world::{Server, Setup, World};
+use crate::{Client, Reply, Report, Request, Scenario, ServerModel, StormError};
 
 /// A fleet of clients that call one server through a [`Scenario`].
 ///
@@ -23,17 +23,23 @@ use crate::{Client, Reply, Report, Request, Scenario, StormError, server};
 /// ```
 #[must_use]
 pub struct Storm<'a> {
-    pub(crate) scenario: Scenario,
-    pub(crate) seed: u64,
-    pub(crate) safety: Safety,
-    pub(crate) honours_keys: bool,
-    pub(crate) progress: Box<dyn FnMut(f64) + 'a>,
+    scenario: Scenario,
+    seed: u64,
+    safety: Safety,
+    honours_keys: bool,
+    progress: Box<dyn FnMut(f64) + 'a>,
     clients: u32,
-    breaker: Option<Breaker>,
+    kind: Kind,
     server: Option<Server<'a>>,
 }
 
-pub(crate) type Server<'a> = Box<dyn FnMut(&Request) -> Reply + 'a>;
+/// What the clients are.
+#[derive(Clone, Copy)]
+enum Kind {
+    Host,
+    WithBreaker(Breaker),
+    Device,
+}
 
 impl<'a> Storm<'a> {
     /// The most clients in one run.
@@ -48,12 +54,13 @@ impl<'a> Storm<'a> {
             honours_keys: true,
             progress: Box::new(|_| ()),
             clients: 1,
-            breaker: None,
+            kind: Kind::Host,
             server: None,
         }
     }
 
-    /// Spreads the calls over this many clients, each with its own [`Origin`].
+    /// Spreads the calls over this many clients, each with an [`Origin`] that it keeps from call
+    /// to call.
     pub fn clients(self, clients: u32) -> Self {
         Self { clients, ..self }
     }
@@ -75,7 +82,13 @@ impl<'a> Storm<'a> {
 
     /// Gives each client a circuit breaker.
     pub fn breaker(self, breaker: Breaker) -> Self {
-        Self { breaker: Some(breaker), ..self }
+        Self { kind: Kind::WithBreaker(breaker), ..self }
+    }
+
+    /// Makes each client a device, which keeps an [`Uplink`] in place of an [`Origin`], as
+    /// `redrive-embedded` does. It has no breaker.
+    pub fn devices(self) -> Self {
+        Self { kind: Kind::Device, ..self }
     }
 
     /// Scripts the server, in place of the scenario's faults, latency, capacity and quota.
@@ -88,19 +101,28 @@ impl<'a> Storm<'a> {
         Self { progress: Box::new(tell), ..self }
     }
 
-    /// Runs redrive's rules under `policy`, with the scenario's attempt timeout.
+    /// Runs redrive's rules under `policy`, with the scenario's attempt timeout if it sets one.
     ///
     /// # Errors
     /// If a number is out of range, or the run outgrows the simulator.
     pub fn run(self, policy: &Policy) -> Result<Report, StormError> {
         self.scenario.check()?;
-        let policy = policy.attempt_timeout(Duration::from_secs_f64(self.scenario.timeout));
-        let (safety, breaker, mut clocks) = (self.safety, self.breaker, Rng::with_seed(!self.seed));
+        let policy = match self.scenario.timeout {
+            0.0 => *policy,
+            timeout => policy.attempt_timeout(Duration::from_secs_f64(timeout)),
+        };
+        let (safety, mut clocks) = (self.safety, Rng::with_seed(!self.seed));
+        let kind = self.kind;
         self.run_clients(|| Redrive {
             policy: &policy,
             safety,
-            origin: breaker.map_or_else(Origin::new, Origin::with_breaker),
+            memory: match kind {
+                Kind::Host => Memory::Origin(Origin::new().into()),
+                Kind::WithBreaker(breaker) => Memory::Origin(Origin::with_breaker(breaker).into()),
+                Kind::Device => Memory::Uplink(Uplink::new()),
+            },
             epoch: clocks.u32(..),
+            quota: None,
         })
     }
 
@@ -112,13 +134,19 @@ impl<'a> Storm<'a> {
         mut self,
         client: impl FnMut() -> C,
     ) -> Result<Report, StormError> {
-        self.scenario.check()?;
-        StormError::unless_within("`clients`", self.clients.into(), 1.0, Self::MAX_CLIENTS.into())?;
-        let fleet = std::iter::repeat_with(client).take(self.clients as usize).collect();
         let mut rng = Rng::with_seed(self.seed);
-        let model = Box::new(server::model(self.scenario, rng.fork()));
-        let server = self.server.take().unwrap_or(model);
-        World::new(self, fleet, server, rng).run()
+        let mut model = ServerModel::new(self.scenario, rng.fork().get_seed())?;
+        StormError::unless_within("`clients`", self.clients.into(), 1.0, Self::MAX_CLIENTS.into())?;
+        self.scenario.check_calls(self.clients)?;
+        let server = self.server.take().unwrap_or(Box::new(move |request| model.reply(request)));
+        let repeats_count = match self.safety {
+            Safety::Read | Safety::Repeatable => false,
+            Safety::Keyed => !self.honours_keys,
+            Safety::Once => true,
+        };
+        let Self { scenario, seed, clients, progress, .. } = self;
+        let setup = Setup { scenario, seed, clients, repeats_count, server, progress };
+        World::new(setup, client, rng).run()
     }
 }
 

@@ -5,10 +5,9 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use redrive::{Effect, Safety};
+use redrive::Effect;
 
-use crate::storm::Server;
-use crate::{Client, Met, Next, Report, Request, Scenario, Slice, Storm, StormError};
+use crate::{Client, Met, Next, QuotaHeaders, Reply, Report, Request, Scenario, Slice, StormError};
 
 const MOST_AT_ONCE: usize = 4_000_000;
 const MOST_STEPS_A_CALL: u64 = 1000;
@@ -17,17 +16,33 @@ const STRIDE: u64 = 1 << 16;
 /// The least time from a worker's call to its next, so that failing at once is no endless loop.
 const WORKER_TURN: u64 = 1_000_000;
 
+pub(crate) type Server<'a> = Box<dyn FnMut(&Request) -> Reply + 'a>;
+
+pub(crate) struct Setup<'a> {
+    pub(crate) scenario: Scenario,
+    pub(crate) seed: u64,
+    pub(crate) clients: u32,
+    /// Whether work that is done twice for one call is a duplicate.
+    pub(crate) repeats_count: bool,
+    pub(crate) server: Server<'a>,
+    pub(crate) progress: Box<dyn FnMut(f64) + 'a>,
+}
+
 /// Times are nanoseconds since the run began.
-pub(crate) struct World<'a, C: Client> {
-    storm: Storm<'a>,
+pub(crate) struct World<'a, C: Client, New> {
+    setup: Setup<'a>,
+    new_client: New,
+    /// By number or, where each call has a client of its own, by the call's slot.
     fleet: Vec<C>,
-    server: Server<'a>,
     arrivals: Rng,
     luck: Rng,
     length: u64,
     /// Equal times run in the order in which they were scheduled.
     agenda: BinaryHeap<Reverse<(u64, u64, Event)>>,
     scheduled: u64,
+    begun: u64,
+    /// How many of the burst's calls have had their turn.
+    burst_taken: u32,
     calls: Vec<Underway<C::Call>>,
     vacant: Vec<u32>,
     report: Report,
@@ -35,84 +50,106 @@ pub(crate) struct World<'a, C: Client> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Arrival,
-    /// A worker of this client starts its next call.
-    Worker(u32),
+    /// This client starts a call.
+    Begin(Source, u32),
     /// The call in this slot wakes, or learns how its attempt ended.
     Step(u32),
+}
+
+/// Which part of the load a call belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Rate,
+    Burst,
+    Worker,
+    Period,
 }
 
 struct Underway<Call> {
     call: Call,
     number: u64,
     client: u32,
-    by_worker: bool,
+    source: Source,
+    broken: bool,
+    counted: bool,
     began: u64,
     attempts: u32,
     /// How many of its requests the server carried out.
     applied: u32,
-    coming: Option<Met>,
+    coming: Option<(Met, Option<QuotaHeaders>)>,
 }
 
 fn nanos(span: Duration) -> u64 {
     span.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-impl<'a, C: Client> World<'a, C> {
-    pub(crate) fn new(storm: Storm<'a>, fleet: Vec<C>, server: Server<'a>, mut rng: Rng) -> Self {
-        let length = Duration::from_secs_f64(storm.scenario.length);
+fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / 1e9
+}
+
+impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
+    pub(crate) fn new(setup: Setup<'a>, mut new_client: New, mut rng: Rng) -> Self {
+        let length = Duration::from_secs_f64(setup.scenario.length);
         let slice = match length.as_secs() {
             0..10 => Duration::from_millis(100),
             seconds => Duration::from_secs(seconds.div_ceil(1000)),
         };
         let timeline = vec![Slice::default(); (nanos(length) / nanos(slice)) as usize];
+        let lasting = if setup.scenario.one_shot { 0 } else { setup.clients };
         Self {
-            report: Report { seed: storm.seed, slice, timeline, ..Report::default() },
-            storm,
-            fleet,
-            server,
+            report: Report { seed: setup.seed, slice, timeline, ..Report::default() },
+            setup,
+            fleet: (0..lasting).map(|_| new_client()).collect(),
+            new_client,
             arrivals: rng.fork(),
             luck: rng.fork(),
             length: nanos(length),
             agenda: BinaryHeap::new(),
             scheduled: 0,
+            begun: 0,
+            burst_taken: 0,
             calls: Vec::new(),
             vacant: Vec::new(),
         }
     }
 
     pub(crate) fn run(mut self) -> Result<Report, StormError> {
-        let Scenario { burst, workers, .. } = self.storm.scenario;
-        let clients = self.fleet.len() as u32;
-        if u64::from(burst) + u64::from(workers) > MOST_AT_ONCE as u64 {
-            return Err(StormError::TooManyAtOnce { most: MOST_AT_ONCE });
-        }
-        (0..burst).for_each(|call| self.begin(call % clients, false, 0));
-        (0..workers).for_each(|worker| self.begin(worker % clients, true, 0));
-        self.plan_arrival(0);
+        self.plan_load()?;
         let mut steps = 0u64;
         while let Some(Reverse((now, _, event))) = self.agenda.pop() {
             match event {
-                Event::Arrival => {
-                    let client = self.arrivals.u32(..clients);
-                    self.begin(client, false, now);
-                    self.plan_arrival(now);
-                }
-                Event::Worker(client) => self.begin(client, true, now),
+                Event::Begin(source, client) => self.begin(source, client, now),
                 Event::Step(slot) => self.step(slot, now),
             }
             steps += 1;
             if steps.is_multiple_of(STRIDE) {
                 self.check_size(steps)?;
-                (self.storm.progress)((now as f64 / self.length as f64).min(1.0));
+                (self.setup.progress)((now as f64 / self.length as f64).min(1.0));
             }
         }
         self.report.most_at_once = self.calls.len();
         Ok(self.report)
     }
 
+    fn plan_load(&mut self) -> Result<(), StormError> {
+        let Scenario { burst, concurrency, workers, every, aligned, .. } = self.setup.scenario;
+        let (clients, at_once) =
+            (self.setup.clients, if concurrency > 0 { concurrency.min(burst) } else { burst });
+        if u64::from(at_once) + u64::from(workers) > MOST_AT_ONCE as u64 {
+            return Err(StormError::TooManyAtOnce { most: MOST_AT_ONCE });
+        }
+        (0..at_once).for_each(|_| self.plan_burst(0));
+        (0..workers).for_each(|worker| self.plan(0, Source::Worker, worker % clients));
+        for client in (0..clients).take_while(|_| every > 0.0) {
+            let first = if aligned { 0.0 } else { every * self.arrivals.f64() };
+            self.plan((first * 1e9) as u64, Source::Period, client);
+        }
+        self.plan_arrival(0);
+        Ok(())
+    }
+
     fn check_size(&self, steps: u64) -> Result<(), StormError> {
-        let calls = self.report.calls;
+        let calls = self.begun;
         if self.calls.len() > MOST_AT_ONCE {
             return Err(StormError::TooManyAtOnce { most: MOST_AT_ONCE });
         }
@@ -129,41 +166,70 @@ impl<'a, C: Client> World<'a, C> {
         self.agenda.push(Reverse((at, self.scheduled, event)));
     }
 
-    fn plan_arrival(&mut self, now: u64) {
-        // `libm`, because the platforms' own logarithms differ in the last bit.
-        let gap = -libm::log(1.0 - self.arrivals.f64()) / self.storm.scenario.rate;
-        let at = now.saturating_add((gap * 1e9 + 0.5) as u64);
-        if gap.is_finite() && at < self.length {
-            self.schedule(at, Event::Arrival);
+    fn plan(&mut self, at: u64, source: Source, client: u32) {
+        if at < self.length {
+            self.schedule(at, Event::Begin(source, client));
         }
     }
 
-    fn begin(&mut self, client: u32, by_worker: bool, now: u64) {
+    fn plan_arrival(&mut self, now: u64) {
+        // `libm`, because the platforms' own logarithms differ in the last bit.
+        let gap = -libm::log(1.0 - self.arrivals.f64()) / self.setup.scenario.rate;
+        if gap.is_finite() {
+            let client = self.arrivals.u32(..self.setup.clients);
+            self.plan(now.saturating_add((gap * 1e9 + 0.5) as u64), Source::Rate, client);
+        }
+    }
+
+    /// The burst was due at time zero, so its calls start however late their turn comes.
+    fn plan_burst(&mut self, now: u64) {
+        if self.burst_taken < self.setup.scenario.burst {
+            self.schedule(now, Event::Begin(Source::Burst, self.burst_taken % self.setup.clients));
+            self.burst_taken += 1;
+        }
+    }
+
+    fn begin(&mut self, source: Source, client: u32, now: u64) {
+        let Scenario { one_shot, broken, warm_up, every, .. } = self.setup.scenario;
+        let slot = self.vacant.pop().unwrap_or(self.calls.len() as u32);
+        let member = if one_shot { slot } else { client };
+        if one_shot {
+            put(&mut self.fleet, slot, (self.new_client)());
+        }
+        let broken = broken > 0.0 && self.arrivals.f64() < broken;
+        let counted = !broken && seconds(now) >= warm_up;
         let underway = Underway {
-            call: self.fleet[client as usize].call(self.luck.u32(..)),
-            number: self.report.calls,
-            client,
-            by_worker,
+            call: self.fleet[member as usize].call(self.luck.u32(..)),
+            number: self.begun,
+            client: member,
+            source,
+            broken,
+            counted,
             began: now,
             attempts: 0,
             applied: 0,
             coming: None,
         };
-        self.report.calls += 1;
-        self.report.calls_in_fault += u64::from(self.is_down(now));
-        let slot = self.vacant.pop().unwrap_or(self.calls.len() as u32);
-        match self.calls.get_mut(slot as usize) {
-            Some(vacant) => *vacant = underway,
-            None => self.calls.push(underway),
-        }
+        put(&mut self.calls, slot, underway);
+        self.begun += 1;
+        self.report.calls += u64::from(counted);
+        self.report.calls_in_fault += u64::from(counted && self.in_fault(now));
         self.step(slot, now);
+        match source {
+            Source::Rate => self.plan_arrival(now),
+            Source::Period => self.plan(now + (every * 1e9) as u64, source, client),
+            Source::Burst | Source::Worker => {}
+        }
     }
 
     fn step(&mut self, slot: u32, now: u64) {
         let Underway { call, client, coming, .. } = &mut self.calls[slot as usize];
         let (client, at) = (&mut self.fleet[*client as usize], Duration::from_nanos(now));
         let next = match coming.take() {
-            Some(met) => client.met(call, met, at),
+            Some((met, quota)) => {
+                quota.into_iter().for_each(|headers| client.quota(headers));
+                client.met(call, met, at)
+            }
             None => client.wake(call, at),
         };
         let wait = match next {
@@ -177,48 +243,54 @@ impl<'a, C: Client> World<'a, C> {
 
     /// Returns how long the attempt takes.
     fn send(&mut self, slot: u32, timeout: Duration, now: u64) -> Duration {
-        self.report.sends += 1;
-        self.report.sends_in_fault += u64::from(self.is_down(now));
+        if self.report.timeout.is_zero() {
+            self.report.timeout = timeout;
+        }
+        if self.calls[slot as usize].counted {
+            self.report.sends += 1;
+            self.report.sends_in_fault += u64::from(self.in_fault(now));
+        }
         if let Some(slice) = self.slice(now) {
             slice.sends += 1;
         }
         let underway = &mut self.calls[slot as usize];
         underway.attempts += 1;
-        let reply = (self.server)(&Request {
+        let reply = (self.setup.server)(&Request {
             call: underway.number,
             attempt: underway.attempts,
             at: Duration::from_nanos(now),
+            timeout,
             luck: self.luck.f64(),
+            broken: underway.broken,
         });
+        let (met, took) = reply.within(timeout);
         underway.applied += u32::from(reply.applied);
-        underway.coming = Some(if reply.after > timeout { Met::Silence } else { reply.met });
-        reply.after.min(timeout)
+        underway.coming = Some((met, reply.quota.filter(|_| matches!(met, Met::Response(..)))));
+        took
     }
 
     fn end(&mut self, slot: u32, result: Result<(), Effect>, now: u64) {
-        let Underway { client, by_worker, began, applied, .. } = self.calls[slot as usize];
+        let Underway { client, source, counted, began, applied, .. } = self.calls[slot as usize];
         self.vacant.push(slot);
-        let repeats_count = match self.storm.safety {
-            Safety::Read | Safety::Repeatable => false,
-            Safety::Keyed => !self.storm.honours_keys,
-            Safety::Once => true,
-        };
-        let report = &mut self.report;
-        report.applied += u64::from(applied > 0);
-        report.duplicates += if repeats_count { applied.saturating_sub(1).into() } else { 0 };
-        report.misreported += u64::from(match result.err().unwrap_or(Effect::Applied) {
-            Effect::NotApplied => applied > 0,
-            Effect::Unknown => false,
-            Effect::Applied => applied == 0,
-        });
-        *report.took.entry((now - began) / 1_000_000).or_default() += 1;
-        report.failed += u64::from(result.is_err());
+        if counted {
+            let (report, repeats) = (&mut self.report, u64::from(applied.saturating_sub(1)));
+            report.applied += u64::from(applied > 0);
+            report.duplicates += if self.setup.repeats_count { repeats } else { 0 };
+            report.misreported += u64::from(match result.err().unwrap_or(Effect::Applied) {
+                Effect::NotApplied => applied > 0,
+                Effect::Unknown => false,
+                Effect::Applied => applied == 0,
+            });
+            *report.took.entry((now - began) / 1_000_000).or_default() += 1;
+            report.failed += u64::from(result.is_err());
+        }
         if let Some(slice) = self.slice(now) {
             slice.successes += u64::from(result.is_ok());
         }
-        let next_turn = now.max(began + WORKER_TURN);
-        if by_worker && next_turn < self.length {
-            self.schedule(next_turn, Event::Worker(client));
+        match source {
+            Source::Worker => self.plan(now.max(began + WORKER_TURN), source, client),
+            Source::Burst => self.plan_burst(now),
+            Source::Rate | Source::Period => {}
         }
     }
 
@@ -226,7 +298,15 @@ impl<'a, C: Client> World<'a, C> {
         self.report.timeline.get_mut(usize::try_from(now / nanos(self.report.slice)).ok()?)
     }
 
-    fn is_down(&self, now: u64) -> bool {
-        self.storm.scenario.is_down(now as f64 / 1e9)
+    fn in_fault(&self, now: u64) -> bool {
+        self.setup.scenario.in_fault(seconds(now))
+    }
+}
+
+/// `slot` is at most one past the end.
+fn put<T>(slots: &mut Vec<T>, slot: u32, value: T) {
+    match slots.get_mut(slot as usize) {
+        Some(vacant) => *vacant = value,
+        None => slots.push(value),
     }
 }

@@ -15,9 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::journal::Journal;
 use super::keys::{Keys, REPLAYED, error, json};
 use super::trace::Work;
-
-/// The wall clock as a run begins, in Unix seconds.
-const DATE: u64 = 1_800_000_000;
+use crate::client::DATE;
 
 pub(super) type Handler =
     dyn Fn(Request<Bytes>) -> Pin<Box<dyn Future<Output = Response<Bytes>> + Send>> + Send + Sync;

@@ -160,7 +160,7 @@ fn a_request_arrives_even_if_its_connection_is_dropped_at_once() {
 #[test]
 fn refused_connections_count_toward_the_bound() {
     let trace = scripted("refused,refused,refused")
-        .max_requests(3)
+        .max_requests(2)
         .trace(1, async |server| post_a_reading(server, Safety::Once).await);
     assert_eq!(failed(&trace), [Check::RequestBound], "{trace}");
 }

@@ -1,27 +1,26 @@
 //! The metastable scenario in real time, over loopback TCP, with and without the budget.
 //!
-//! Timers set the server's capacity, so the result does not depend on the machine's speed. The load
+//! The simulator's own server model times each answer, so the result does not depend on the machine's speed. The load
 //! is low enough for the usual limit of 1024 open files. It fails unless only the budget recovers.
 
 use std::cell::Cell;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::ops::Range;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Duration;
 
+use redrive_sim::{Met, Scenario, ServerModel};
 use redrive_tokio::{Driver, Policy, Safety};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 const RATE: u32 = 45;
-const CAPACITY: u32 = 50;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// The seconds in which the server drops every request.
-const FAULT: Range<u64> = 5..15;
+const SERVER: Scenario =
+    Scenario { capacity: 50.0, fault: (5.0, 15.0), silent: true, ..Scenario::DEFAULT };
 const WINDOW: u32 = 5;
 const WINDOWS: usize = 11;
 
@@ -48,20 +47,16 @@ impl Tally {
     }
 }
 
-/// Serves in order of arrival, and spends its time on a request even if the client has left.
 async fn serve(listener: TcpListener, requests: Rc<Tally>) -> io::Result<()> {
-    let mut free_at = requests.start;
+    let mut model = ServerModel::new(SERVER, 1).map_err(io::Error::other)?;
     loop {
         let (mut socket, _) = listener.accept().await?;
         requests.count();
-        let is_down = FAULT.contains(&requests.start.elapsed().as_secs());
-        if !is_down {
-            free_at = free_at.max(Instant::now()) + Duration::from_secs(1) / CAPACITY;
-        }
+        let (met, takes) = model.meet(requests.start.elapsed(), TIMEOUT);
         spawn_local(async move {
             socket.read_u8().await?;
             tokio::select! {
-                () = sleep_until(free_at), if !is_down => socket.write_u8(b'!').await,
+                () = sleep(takes), if met != Met::Silence => socket.write_u8(b'!').await,
                 client_left = socket.read_u8() => client_left.map(drop),
             }
         });

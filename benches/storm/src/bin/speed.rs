@@ -1,4 +1,4 @@
-//! How many calls a second the simulator runs on one core, at three sizes.
+//! How many calls a second the simulator runs on one core.
 
 use std::time::{Duration, Instant};
 
@@ -7,17 +7,14 @@ use redrive_sim::{Scenario, Storm};
 
 fn main() {
     println!("| scenario | calls | seconds | million calls a second |\n|---|--:|--:|--:|");
-    for name in ["flaky30", "metastable"] {
-        let base = Scenario::named(name).expect("a built-in scenario");
-        for calls in [1e5, 1e6, 1e7] {
-            // The fault keeps its share of the run.
-            let stretch = calls / (base.rate * base.length);
-            let fault = (base.fault.0 * stretch, base.fault.1 * stretch);
-            let scenario = Scenario { length: base.length * stretch, fault, ..base };
-            let (took, made) = (0..3).map(|_| timed(scenario)).min().expect("three runs");
-            let (seconds, millions) = (took.as_secs_f64(), made as f64 / 1e6);
-            println!("| {name} | {calls} | {seconds:.3} | {:.1} |", millions / seconds);
-        }
+    let named = |name| Scenario::named(name).expect("a built-in scenario");
+    let flaky = [500.0, 5000.0, 50_000.0]
+        .map(|length| ("flaky30", Scenario { length, ..named("flaky30") }));
+    // Here thousands of calls wait for the pacer, and each wakes many times.
+    for (name, scenario) in flaky.into_iter().chain([("metastable", named("metastable"))]) {
+        let (took, calls) = (0..3).map(|_| timed(scenario)).min().expect("three runs");
+        let seconds = took.as_secs_f64();
+        println!("| `{name}` | {calls} | {seconds:.3} | {:.1} |", calls as f64 / 1e6 / seconds);
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 const MAX_SETTINGS: u64 = 1 << 20;
 
@@ -19,22 +20,43 @@ pub(crate) fn open(path: &Path) -> Result<impl Read + use<>> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
-/// Reads a JSON object or a TOML document.
-pub(crate) fn settings<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let name = if path.as_os_str() == "-" { Path::new("standard input") } else { path };
-    parse(open(path)?).with_context(|| name.display().to_string())
+/// Reads the JSON object or TOML document at a path that was not the name of a built-in `kind` of
+/// thing. Gives what it means, and what it says.
+pub(crate) fn settings<T: DeserializeOwned>(
+    path: &Path,
+    kind: &str,
+    names: &str,
+) -> Result<(T, Value)> {
+    let is_piped = path.as_os_str() == "-";
+    ensure!(
+        is_piped || path.exists(),
+        "{path:?} is neither a file nor a built-in {kind}; those are {names}"
+    );
+    let name = if is_piped { Path::new("standard input") } else { path };
+    let both = text(open(path)?).and_then(|text| Ok((parse(&text)?, parse(&text)?)));
+    both.with_context(|| name.display().to_string())
 }
 
-fn parse<T: DeserializeOwned>(input: impl Read) -> Result<T> {
+/// A name that is safe on a terminal and in a picture.
+pub(crate) fn label(path: &Path) -> String {
+    let name = path.file_stem().unwrap_or(path.as_os_str()).to_string_lossy();
+    name.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "?")
+}
+
+fn text(input: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     input.take(MAX_SETTINGS + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_SETTINGS, "it is larger than 1 MiB");
     // Any other encoding can only have reached a comment.
     let text = String::from_utf8_lossy(&bytes);
     ensure!(!text.trim().is_empty(), "it is empty");
+    Ok(text.into_owned())
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     if text.trim_start().starts_with('{') {
-        return Ok(serde_json::from_str(&text)?);
+        return Ok(serde_json::from_str(text)?);
     }
-    let toml = toml::from_str(&text).map_err(|error| anyhow!("{}", error.to_string().trim_end()));
+    let toml = toml::from_str(text).map_err(|error| anyhow!("{}", error.to_string().trim_end()));
     toml.context("read as TOML, since it does not start with `{`")
 }

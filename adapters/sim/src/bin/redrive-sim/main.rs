@@ -1,12 +1,17 @@
 //! The `redrive-sim` command.
 
+mod card;
 mod case;
 mod input;
 mod plot;
+mod progress;
 mod replay;
+mod rules;
 mod scenario;
 mod storm;
+mod trial;
 mod value;
+mod weather;
 
 use std::io;
 use std::process::ExitCode;
@@ -21,14 +26,20 @@ enum Command {
     Replay(replay::Args),
     /// Puts a fleet of clients through a fault, and compares what each policy costs.
     Storm(storm::Args),
+    /// Grades a policy under random faults, beside the default and no retries.
+    Weather(weather::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
-        Command::Replay(args) => replay::run(&args),
-        Command::Storm(args) => storm::run(&args),
+        Command::Replay(args) => replay::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Storm(args) => storm::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Weather(args) => weather::run(&args),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let error = match result {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
     // `redrive-sim ... | head` is no failure.
     if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

@@ -8,7 +8,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use redrive_sim::{Report, Slice};
 
-use crate::storm::Trial;
+use crate::trial::Trial;
 
 const MOST_PANELS: usize = 60;
 const PANEL: (u32, u32) = (480, 300);
@@ -62,7 +62,7 @@ fn series(report: &Report, count: fn(&Slice) -> u64) -> impl Iterator<Item = (f6
 
 fn panel(area: &Area<'_>, trial: &Trial, report: &Report, peak: f64) -> Result<()> {
     let fleet = if trial.clients == 1 { String::new() } else { format!(" × {}", trial.clients) };
-    let (name, policy, failed) = (&trial.name, trial.policy(), report.failed_percent());
+    let (name, policy, failed) = (&trial.name, &trial.rules.name, report.failed_percent());
     let (length, top) = (trial.scenario.length, peak * 1.05);
     let mut chart = ChartBuilder::on(area)
         .caption(format!("{name}, {policy}{fleet}: {failed:.1}% of calls fail"), ("sans-serif", 19))
@@ -98,7 +98,7 @@ fn legend(area: &Area<'_>) -> Result<()> {
     let entries = [
         ("requests sent", REQUESTS.filled(), 1),
         ("calls that succeed", SUCCESSES.mix(0.45).filled(), 6),
-        ("server down", DOWN.filled(), 6),
+        ("the fault", DOWN.filled(), 6),
     ];
     let left = area.dim_in_pixel().0 as i32 / 2 - 225;
     for ((text, style, half), offset) in entries.into_iter().zip([0, 150, 330]) {

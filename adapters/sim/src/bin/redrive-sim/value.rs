@@ -1,5 +1,6 @@
 //! Numbers, times and switches as people type them. An error says what was expected.
 
+use redrive_sim::Overload;
 use serde_json::Value;
 
 pub(crate) fn number(value: &Value) -> Result<f64, &'static str> {
@@ -32,7 +33,25 @@ pub(crate) fn window(value: &Value) -> Result<(f64, f64), &'static str> {
     }
 }
 
+pub(crate) fn status(value: &Value) -> Result<u16, &'static str> {
+    count(value).ok().and_then(|status| status.try_into().ok()).ok_or("a status, such as 503")
+}
+
+pub(crate) const OVERLOADS: [(&str, Overload); 3] =
+    [("queue", Overload::Queue), ("cancel", Overload::Cancel), ("shed", Overload::Shed)];
+
+pub(crate) fn overload(value: &Value) -> Result<Overload, &'static str> {
+    let text = value.as_str().unwrap_or_default().trim();
+    let known = OVERLOADS.iter().find(|known| known.0.eq_ignore_ascii_case(text));
+    known.map(|known| known.1).ok_or("\"queue\", \"cancel\" or \"shed\"")
+}
+
 pub(crate) fn switch(value: &Value) -> Result<bool, &'static str> {
     let spelled = || value.as_str()?.trim().to_ascii_lowercase().parse().ok();
     value.as_bool().or_else(spelled).ok_or("true or false")
+}
+
+/// A figure as JSON shows it.
+pub(crate) fn rounded(figure: f64) -> f64 {
+    (figure * 1e4).round() / 1e4
 }

@@ -54,10 +54,10 @@ impl Clock {
         Self { start: runtime.block_on(async { Instant::now() }), runtime }
     }
 
-    /// The budget counts in whole seconds, so a hundredth is fine enough.
+    /// The budget counts in whole seconds, so a tenth is fine enough.
     fn advance_to(&self, now: Duration) {
         let behind = now.saturating_sub(self.start.elapsed());
-        if behind >= Duration::from_millis(10) {
+        if behind >= Duration::from_millis(100) {
             self.runtime.block_on(tokio::time::advance(behind));
         }
     }
@@ -69,7 +69,12 @@ pub(crate) struct Call {
 }
 
 impl<'a> Peer<'a> {
-    pub(crate) fn new(library: Library, attempts: u32, timeout: f64, clock: &'a Clock) -> Self {
+    pub(crate) fn new(
+        library: Library,
+        attempts: u32,
+        timeout: Duration,
+        clock: &'a Clock,
+    ) -> Self {
         let rules = match library {
             Library::Backon => Rules::Backon,
             Library::ReqwestRetry => Rules::ReqwestRetry,
@@ -77,7 +82,7 @@ impl<'a> Peer<'a> {
             Library::Aws => Rules::Aws { tokens: AWS_TOKENS },
             Library::Grpc => Rules::Grpc { tenths: GRPC_TENTHS },
         };
-        Self { rules, retries: attempts - 1, timeout: Duration::from_secs_f64(timeout) }
+        Self { rules, retries: attempts - 1, timeout }
     }
 
     /// The wait before the call's next retry, which the caller has checked is within its count.
