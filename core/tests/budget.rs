@@ -11,7 +11,7 @@ use redrive_sim::{Reply, Report, Request, Scenario, Storm, for_seeds};
 const FAILED: Outcome = Outcome::transient(Effect::Unknown);
 /// The budget alone.
 const UNPACED: Policy = Policy::DEFAULT.shared_pause(false);
-const CALM: Scenario = Scenario::DEFAULT;
+const CALM: Scenario = Scenario { timeout: 1.0, ..Scenario::DEFAULT };
 const NO_ARRIVALS: Scenario = Scenario { rate: 0.0, timeout: 30.0, ..CALM };
 
 fn named(name: &str) -> Scenario {

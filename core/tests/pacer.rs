@@ -13,15 +13,9 @@ const FAILED: Outcome = Outcome::transient(Effect::Unknown);
 const IDLE: Scenario = Scenario { rate: 0.0, timeout: 30.0, ..Scenario::DEFAULT };
 
 /// A token bucket that refills at `rate` and refuses with a bare `status`.
-fn bucket(rate: f64, depth: f64, status: u16) -> impl FnMut(&Request) -> Reply {
-    let (mut tokens, mut at) = (depth, 0.0);
-    move |request| {
-        tokens = depth.min(tokens + (request.at.as_secs_f64() - at) * rate);
-        at = request.at.as_secs_f64();
-        let served = tokens >= 1.0;
-        tokens -= f64::from(served);
-        Reply::status(if served { 200 } else { status }).after(Duration::from_millis(2))
-    }
+fn bucket(rate: f64, depth: u32, quota_status: u16) -> Scenario {
+    let window = f64::from(depth) / rate;
+    Scenario { quota: depth, window, bucket: true, quota_status, latency: 0.002, ..IDLE }
 }
 
 fn served(report: &Report) -> u64 {
@@ -62,9 +56,9 @@ fn quota(remaining: u32, reset: &str) -> Outcome {
 #[test]
 fn workers_find_an_unannounced_limit_and_lose_no_call() {
     for_seeds(2, |seed| {
-        for (rate, depth, status) in [(50.0, 21.0, 429), (50.0, 21.0, 503), (500.0, 50.0, 429)] {
-            let pool = Storm::new(Scenario { workers: 64, length: 40.0, ..IDLE }).seed(seed);
-            let report = pool.server(bucket(rate, depth, status)).run(&Policy::DEFAULT).unwrap();
+        for (rate, depth, status) in [(50.0, 21, 429), (50.0, 21, 503), (500.0, 50, 429)] {
+            let pool = Scenario { workers: 64, length: 40.0, ..bucket(rate, depth, status) };
+            let report = Storm::new(pool).seed(seed).run(&Policy::DEFAULT).unwrap();
             assert!(report.failed == 0 && report.sends_per_call() < 1.3, "{report}");
             assert!(served(&report) as f64 > rate * 40.0 * 0.77, "{report}");
         }
@@ -73,14 +67,15 @@ fn workers_find_an_unannounced_limit_and_lose_no_call() {
 
 #[test]
 fn a_brownout_costs_time_instead_of_calls() {
-    let mut free_at = 0f64;
-    let server = |request: &Request| {
-        let now = request.at.as_secs_f64();
-        let capacity = if (20.0..50.0).contains(&now) { 50.0 } else { 200.0 };
-        free_at = free_at.max(now) + 1.0 / capacity;
-        Reply::status(200).after(Duration::from_secs_f64(free_at - now))
+    let server = Scenario {
+        capacity: 200.0,
+        fault: (20.0, 50.0),
+        failing: 0.0,
+        brownout: 0.75,
+        latency: 0.0,
+        ..IDLE
     };
-    let storm = Storm::new(Scenario { rate: 100.0, timeout: 2.0, ..IDLE }).server(server);
+    let storm = Storm::new(Scenario { rate: 100.0, timeout: 2.0, ..server });
     let report = storm.run(&Policy::DEFAULT).unwrap();
     assert!(report.failed == 0 && report.sends_per_call() < 1.1, "{report}");
 }
@@ -147,7 +142,7 @@ fn a_call_that_cannot_wait_for_a_quota_is_left_to_the_server() {
 
 #[test]
 fn a_declared_rate_is_never_refused_and_outlasts_the_default_deadline() {
-    let batch = Storm::new(Scenario { burst: 1500, ..IDLE }).server(bucket(10.0, 1.0, 429));
+    let batch = Storm::new(Scenario { burst: 1500, ..bucket(10.0, 1, 429) });
     let report = batch.run(&Policy::DEFAULT.rate(10, SECOND)).unwrap();
     assert_eq!((report.failed, report.sends), (0, 1500));
     assert!(report.p99() < 170 * SECOND, "{report}");

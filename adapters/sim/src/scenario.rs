@@ -108,7 +108,7 @@ impl Scenario {
     /// The most calls in one run.
     pub const MAX_CALLS: u64 = 200_000_000;
 
-    /// 200 calls a second for two minutes to a healthy server, with a timeout of 1 s.
+    /// 200 calls a second for two minutes to a healthy server.
     pub const DEFAULT: Self = Self {
         rate: 200.0,
         burst: 0,
@@ -119,7 +119,7 @@ impl Scenario {
         one_shot: false,
         length: 120.0,
         warm_up: 0.0,
-        timeout: 1.0,
+        timeout: 0.0,
         latency: 0.02,
         refusal_latency: 0.0,
         uneven: false,
@@ -147,8 +147,6 @@ impl Scenario {
         quota_headers: false,
     };
 
-    pub(crate) const UNTIMED: Self = Self { timeout: 0.0, ..Self::DEFAULT };
-
     const METASTABLE: Self = Self {
         rate: 280.0,
         length: 180.0,
@@ -161,15 +159,15 @@ impl Scenario {
 
     /// The built-in scenarios, with their names.
     pub const BUILT_IN: &[(&str, Self)] = &[
-        ("flaky10", Self { flaky: 0.1, ..Self::UNTIMED }),
-        ("flaky30", Self { flaky: 0.3, ..Self::UNTIMED }),
-        ("flaky50", Self { flaky: 0.5, ..Self::UNTIMED }),
-        ("flaky80", Self { flaky: 0.8, ..Self::UNTIMED }),
-        ("blip", Self { length: 60.0, fault: (20.0, 23.0), ..Self::UNTIMED }),
-        ("outage", Self { fault: (30.0, 90.0), ..Self::UNTIMED }),
+        ("flaky10", Self { flaky: 0.1, ..Self::DEFAULT }),
+        ("flaky30", Self { flaky: 0.3, ..Self::DEFAULT }),
+        ("flaky50", Self { flaky: 0.5, ..Self::DEFAULT }),
+        ("flaky80", Self { flaky: 0.8, ..Self::DEFAULT }),
+        ("blip", Self { length: 60.0, fault: (20.0, 23.0), ..Self::DEFAULT }),
+        ("outage", Self { fault: (30.0, 90.0), ..Self::DEFAULT }),
         ("metastable", Self::METASTABLE),
         ("backlog", Self { timeout: 30.0, ..Self::METASTABLE }),
-        ("quota", Self { rate: 0.0, burst: 1000, quota: 50, retry_after: 1.0, ..Self::UNTIMED }),
+        ("quota", Self { rate: 0.0, burst: 1000, quota: 50, retry_after: 1.0, ..Self::DEFAULT }),
         ("restart", Self { silent: false, retry_after: 5.0, ..Self::METASTABLE }),
         (
             "shedding",

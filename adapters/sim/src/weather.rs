@@ -140,7 +140,7 @@ impl Dice {
         let rate = self.wide(10.0, 100.0);
         let mut clients = self.wide(1.0, rate) as u32;
         let latency = self.wide(0.01, timeout / 8.0);
-        let roomy = answering(latency, Scenario { rate, ..Scenario::UNTIMED });
+        let roomy = answering(latency, Scenario { rate, ..Scenario::DEFAULT });
         let busy = self.with_capacity(roomy, timeout);
         let scenario = match family {
             Family::Calm => {
@@ -251,7 +251,7 @@ impl Dice {
             quota_status,
             quota_hints: self.0.bool(),
             quota_headers: quota_status == 429 && window >= 1.0 && self.0.bool(),
-            ..Scenario::UNTIMED
+            ..Scenario::DEFAULT
         };
         answering(self.wide(0.01, 0.3), batch)
     }

@@ -134,7 +134,7 @@ fn a_failure_names_its_seed() {
 
 #[test]
 fn the_policys_timeout_holds_unless_the_scenario_sets_one() {
-    let slow = Scenario { rate: 0.0, burst: 10, latency: 5.0, timeout: 0.0, ..Scenario::DEFAULT };
+    let slow = Scenario { rate: 0.0, burst: 10, latency: 5.0, ..Scenario::DEFAULT };
     let run = |scenario, timeout| {
         let policy = Policy::DEFAULT.attempt_timeout(Duration::from_secs(timeout));
         let report = Storm::new(scenario).run(&policy).unwrap();

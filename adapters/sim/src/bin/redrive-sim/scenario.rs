@@ -11,19 +11,12 @@ use serde_json::Value;
 use crate::value;
 
 /// A scenario, and what the file says about the fleet that meets it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct ScenarioFile {
     pub(crate) scenario: Scenario,
     pub(crate) clients: Option<u32>,
     pub(crate) seed: Option<u32>,
     pub(crate) policy: Option<Policy>,
-}
-
-impl Default for ScenarioFile {
-    fn default() -> Self {
-        let scenario = Scenario { timeout: 0.0, ..Scenario::DEFAULT };
-        Self { scenario, clients: None, seed: None, policy: None }
-    }
 }
 
 /// Where a field's value goes, by how it is typed.

@@ -88,7 +88,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 
 /// How long `policy` waits for a first attempt, which its deadline may cut short.
 fn first_timeout(policy: &Policy) -> Result<Option<Duration>, StormError> {
-    let one_call = Scenario { rate: 0.0, burst: 1, timeout: 0.0, ..Scenario::DEFAULT };
+    let one_call = Scenario { rate: 0.0, burst: 1, ..Scenario::DEFAULT };
     let given = Storm::new(one_call).run(&policy.retries(0))?.timeout;
     let timeout = policy.first_timeout().map_or(given, |timeout| timeout.min(given));
     Ok((timeout <= Policy::MAX_TIME).then_some(timeout.max(Duration::from_millis(1))))
