@@ -1,14 +1,13 @@
 //! The way from redrive to the server, in reqwest's own types.
 
 use std::mem::swap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use redrive_std::adapter::Fault;
 use redrive_std::{Effect, Outcome};
 use redrive_tokio::adapter::classify;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 
-use crate::redirect::{self, Authorized};
+use crate::redirect;
 
 /// A client, or the rest of a middleware stack.
 pub(crate) trait Leg: Sync {
@@ -48,51 +47,22 @@ pub(crate) fn fault(error: reqwest::Error) -> Fault {
     Fault::new(outcome, error.without_url())
 }
 
-/// A leg, for the requests of one call.
-pub(crate) struct Route<L> {
-    pub(crate) leg: L,
-    /// A request that was redirected had an `Authorization` of its own.
-    authorized: AtomicBool,
+/// Sends a request to another origin, past any middleware.
+pub(crate) async fn send_foreign(
+    bare: &reqwest::Client,
+    mut request: Request,
+) -> Result<http::Response<Body>, Fault> {
+    redirect::blank_defaults(request.headers_mut());
+    bare.send(request, None).await.map(arrived)
 }
 
-impl<L: Leg> Route<L> {
-    #[inline]
-    pub(crate) fn new(leg: L) -> Self {
-        Self { leg, authorized: false.into() }
-    }
-
-    /// Sends a request to another origin, past any middleware.
-    pub(crate) async fn send_foreign(
-        &self,
-        bare: &reqwest::Client,
-        mut request: Request,
-    ) -> Result<http::Response<Body>, Fault> {
-        // A request that brings its own `Authorization` is taken to have no default.
-        if !self.authorized.load(Relaxed) {
-            redirect::blank_defaults(request.headers_mut());
-        }
-        bare.send(request, None).await.map(|response| self.arrived(response))
-    }
-
-    /// The response in the `http` crate's terms.
-    #[inline]
-    pub(crate) fn arrived(&self, mut response: Response) -> http::Response<Body> {
-        if response.status().is_redirection()
-            && response.extensions_mut().remove::<Authorized>().is_some()
-        {
-            self.authorized.store(true, Relaxed);
-        }
-        // The URL travels as an extension, which only a builder can add.
-        let mut builder = http::Response::builder();
-        builder
-            .extensions_mut()
-            .into_iter()
-            .for_each(|theirs| swap(theirs, response.extensions_mut()));
-        let mut builder = builder.url(response.url().clone());
-        builder
-            .extensions_mut()
-            .into_iter()
-            .for_each(|theirs| swap(theirs, response.extensions_mut()));
-        response.into()
-    }
+/// The response in the `http` crate's terms.
+#[inline]
+pub(crate) fn arrived(mut response: Response) -> http::Response<Body> {
+    // The URL travels as an extension, which only a builder can add.
+    let mut builder = http::Response::builder();
+    builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));
+    let mut builder = builder.url(response.url().clone());
+    builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));
+    response.into()
 }

@@ -37,10 +37,6 @@ pub(crate) fn policy(setup: Setup) -> redirect::Policy {
     })
 }
 
-/// On a redirect whose request had an `Authorization` of its own.
-#[derive(Clone)]
-pub(crate) struct Authorized;
-
 /// Hands a request that nothing else will change to reqwest. `read` is the number of its attempt,
 /// if it is one that may be followed.
 pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
@@ -48,21 +44,17 @@ pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
     read: Option<u32>,
     execute: impl FnOnce(Request) -> F,
 ) -> Result<Response, E> {
-    let Some(attempt) = read else { return execute(request).await };
     let is_dropped = |name| [AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION].contains(name);
-    let has_secret = request.headers().iter().any(|(name, value)| {
-        !is_dropped(name)
-            && (value.is_sensitive() || redrive::redirect::may_be_credential(name.as_str()))
-    });
-    if !has_secret {
-        return FOLLOWS.scope(attempt, execute(request)).await;
+    let has_secret = || {
+        request.headers().iter().any(|(name, value)| {
+            !is_dropped(name)
+                && (value.is_sensitive() || redrive::redirect::may_be_credential(name.as_str()))
+        })
+    };
+    match read.filter(|_| !has_secret()) {
+        Some(attempt) => FOLLOWS.scope(attempt, execute(request)).await,
+        None => execute(request).await,
     }
-    let authorized = request.headers().contains_key(AUTHORIZATION);
-    let mut response = execute(request).await?;
-    if authorized && response.status().is_redirection() {
-        response.extensions_mut().insert(Authorized);
-    }
-    Ok(response)
 }
 
 /// The only way to keep a default header off a new request is to give it an empty one.

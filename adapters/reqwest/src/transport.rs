@@ -16,7 +16,7 @@ use redrive_tokio::adapter::{Piped, Tokio, in_memory};
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use url::Position;
 
-use crate::leg::{Leg, Route};
+use crate::leg::{Leg, arrived, send_foreign};
 use crate::payload::{Payload, is_short};
 
 /// Starts `request` on the short path, if it can take that. If it may go out now, this gives the
@@ -84,11 +84,10 @@ pub(crate) async fn in_general<L: Leg, O: Leg + Send + 'static>(
     (leg, owned): (L, impl FnOnce(L) -> Option<O>),
     (first, begun): (Option<First<'_>>, Option<Begun>),
 ) -> Result<Response, Error> {
-    let route = Route::new(leg);
     let begun = begun.map(|begun| {
         begun.map(|received| {
             let (response, body, rest) = *received;
-            Received { response: route.arrived(response), body, rest }
+            Received { response: arrived(response), body, rest }
         })
     });
     let uri = Uri::try_from(request.url().as_str()).map_err(Error::rejected)?;
@@ -99,10 +98,10 @@ pub(crate) async fn in_general<L: Leg, O: Leg + Send + 'static>(
     let mut exchange = Exchange::new(setup, head, Some(settings), Reading::BufferedIfSmall);
     exchange.body(payload.is_replayable(), payload.upload());
     request.timeout().into_iter().for_each(|&timeout| exchange.transport_timeout(timeout));
-    if route.leg.bare().is_some() {
+    if leg.bare().is_some() {
         exchange.crosses_origins();
     }
-    let over = Over { shell: Shell { request, uri, payload }, route };
+    let over = Over { shell: Shell { request, uri, payload }, leg };
     let (Received { response, body, rest }, streaming) =
         exchange.take_over::<Tokio, _>(&over, first, begun).await?;
     if let Rest::Ended(None) = rest {
@@ -110,9 +109,9 @@ pub(crate) async fn in_general<L: Leg, O: Leg + Send + 'static>(
     }
     let response = response.map(|body| Piped(Box::pin(body)));
     let mut response = ResponseBody::rejoin(Received { response, body, rest }, streaming);
-    let Over { shell, route } = over;
-    if let Some(leg) = owned(route.leg) {
-        let over = || Over { shell, route: Route::new(leg) };
+    let Over { shell, leg } = over;
+    if let Some(leg) = owned(leg) {
+        let over = || Over { shell, leg };
         response.body_mut().resume_with(over, |streaming, over, error| {
             Box::pin(async {
                 Ok(Piped(Box::pin(streaming.resume::<Tokio, _>(over, error).await?)))
@@ -142,14 +141,14 @@ struct Shell {
 
 struct Over<L> {
     shell: Shell,
-    route: Route<L>,
+    leg: L,
 }
 
 impl<L: Leg> Transport for Over<L> {
     type Body = Body;
 
     async fn send(&self, head: Parts, limit: &Limit) -> Result<http::Response<Body>, Fault> {
-        let (route, mut request) = (&self.route, copy(&self.shell.request));
+        let (leg, mut request) = (&self.leg, copy(&self.shell.request));
         *request.headers_mut() = head.headers;
         if head.uri != self.shell.uri {
             *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
@@ -157,12 +156,11 @@ impl<L: Leg> Transport for Over<L> {
         if !matches!(self.shell.payload, Payload::Inline) {
             Box::pin(self.shell.payload.open(&mut request)).await.map_err(Fault::rejected)?;
         }
-        if let Some(bare) = route.leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some())
-        {
-            return Box::pin(route.send_foreign(bare, request)).await;
+        if let Some(bare) = leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some()) {
+            return Box::pin(send_foreign(bare, request)).await;
         }
         let read = read(&head.method, limit.safety(), limit.attempt());
-        route.leg.send(request, read).await.map(|response| route.arrived(response))
+        leg.send(request, read).await.map(arrived)
     }
 
     fn bytes(&self) -> Option<Bytes> {

@@ -40,8 +40,8 @@ fn timeout_of(config: &Config) -> Option<Duration> {
 impl Client {
     /// A client with ureq's `config`, which retries by `retry`. That may be just a [`Policy`].
     ///
-    /// The config's TLS, proxy, middleware and timeouts hold, and so does its `max_redirects`.
-    /// A timeout there replaces the default policy's.
+    /// The config's TLS, proxy, middleware and timeouts hold, and so do its `max_redirects` and
+    /// `http_status_as_error`. A timeout there replaces the default policy's.
     ///
     /// ```
     /// use redrive_ureq::{Client, Policy, ureq::Agent};
@@ -99,7 +99,9 @@ impl Client {
         let mut exchange = Exchange::new(&self.setup, head, None, reading);
         exchange.body(body.is_replayable(), Some(Arc::clone(&upload)));
         exchange.crosses_origins();
-        exchange.status_is_error();
+        if self.agents.usual.config().http_status_as_error() {
+            exchange.status_is_error();
+        }
         self.timeout.into_iter().for_each(|timeout| exchange.transport_timeout(timeout));
         (exchange, OverUreq { agents: Arc::clone(&self.agents), body, upload })
     }

@@ -57,6 +57,9 @@ impl Download {
     ///
     /// That takes a strong `ETag`, or else no `ETag` and a `Last-Modified` at least a minute before
     /// the `Date`. A multipart response cannot be, nor one with `Accept-Ranges: none`.
+    ///
+    /// A client that decompresses a body hides that, but for taking its `Content-Length` away.
+    /// Behind such a client, resume only a response that has one.
     pub fn begin(status: u16, headers: &(impl Headers + ?Sized)) -> Option<Self> {
         let head = Head::of(headers);
         let mut download = Self::stored(0, head.strong_validator()?).ok()?;

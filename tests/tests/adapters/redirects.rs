@@ -36,7 +36,7 @@ async fn another_origin_gets_no_credential_key_or_signature() {
         let other = FaultServer::start([Step::status(200)]);
         let server = FaultServer::start([to(307, other.url("/file"))]);
         let retry = Retry::new(QUICK).before_attempt(|draft| {
-            draft.headers.insert("x-signature", "s".parse()?);
+            draft.headers.insert("x-mac", "s".parse()?);
             *draft.uri = format!("{}?signature=s", draft.uri).parse()?;
             Ok(())
         });
@@ -47,9 +47,27 @@ async fn another_origin_gets_no_credential_key_or_signature() {
             adapter.with(retry).call(request.header("range", "bytes=0-").body("")?).await.is_ok()
         );
         let (first, second) = (&server.seen()[0], &other.seen()[0]);
-        assert_eq!((&*first.path, first.header("x-signature")), ("/call?signature=s", Some("s")));
+        assert_eq!((&*first.path, first.header("x-mac")), ("/call?signature=s", Some("s")));
         assert_eq!((&*second.path, second.header("range")), ("/file", Some("bytes=0-")));
-        assert!(secrets.iter().chain(&["x-signature"]).all(|name| second.header(name).is_none()));
+        let is_withheld = |name: &&str| second.header(name).is_none_or(str::is_empty);
+        assert!(secrets.iter().chain(&["x-mac"]).all(is_withheld));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_a_hook_adds_stays_at_its_origin_whatever_its_name() {
+    each_of(CROSSING, async |adapter| {
+        let other = FaultServer::start([Step::status(200)]);
+        let server = FaultServer::start([to(302, other.url("/file"))]);
+        let retry = Retry::new(QUICK).before_attempt(|draft| {
+            draft.headers.insert("x-mac", "s".parse()?);
+            Ok(())
+        });
+        assert!(adapter.with(retry).call(get(&server).body("")?).await.is_ok());
+        let seen = [&server, &other].map(|at| at.seen()[0].header("x-mac").is_some());
+        assert_eq!(seen, [true, false]);
         Ok(())
     })
     .await;
@@ -62,7 +80,7 @@ async fn a_loop_of_redirects_ends() {
         let call = adapter.with(QUICK).call(get(&server).body("")?).await;
         assert_eq!(
             (call.status, call.report.reason(), server.requests()),
-            (Some(302), Some(Reason::NotRetryable), 11)
+            (None, Some(Reason::NotRetryable), 11)
         );
         Ok(())
     })
@@ -221,6 +239,21 @@ async fn reqwest_s_default_credentials_do_not_reach_another_origin() -> anyhow::
             );
         }
     }
+    // Nor do they come back where the request overrode them.
+    let other = FaultServer::start([Step::status(200)]);
+    let server = FaultServer::start([to(302, other.url("/"))]);
+    let request = client.reqwest().get(server.url("/")).bearer_auth("own").header("x-api-key", "1");
+    client.send(request).await?;
+    assert!(secrets.iter().all(|name| other.seen()[0].header(name.as_str()) == Some("")));
+    Ok(())
+}
+
+#[test]
+fn ureq_can_be_told_that_a_status_is_no_error() -> anyhow::Result<()> {
+    let server = FaultServer::start([Step::status(503), Step::status(404)]);
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
+    let response = redrive_ureq::Client::new(config, QUICK).send(get(&server).body(())?)?;
+    assert_eq!((response.status().as_u16(), server.requests()), (404, 2));
     Ok(())
 }
 

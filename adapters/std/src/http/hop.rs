@@ -3,6 +3,7 @@
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Response};
+use redrive::redirect::{crosses_origins, is_followed};
 use redrive::{Effect, Key, Outcome};
 
 use super::fault::Fault;
@@ -46,6 +47,9 @@ impl<X: Transport> Hops<'_, X> {
     ) -> Result<Received<X::Body>, Fault> {
         let mut previous = None;
         while let Some(next) = self.redirect(previous.as_ref(), &received.response) {
+            if self.setup.redirects.is_some_and(|most| next.count > most) {
+                return Err(Fault::new(Outcome::permanent(Effect::Unknown), "too many redirects"));
+            }
             received.drain::<T, X>(self.limit).await;
             drop(received);
             let mut head = self.original.clone();
@@ -62,12 +66,11 @@ impl<X: Transport> Hops<'_, X> {
         previous: Option<&Redirect>,
         response: &Response<X::Body>,
     ) -> Option<Redirect> {
-        let most = self.setup.redirects.filter(|_| self.replayable)?;
+        self.setup.redirects.filter(|&most| most > 0 && self.replayable)?;
         let next = Redirect::next(previous, &self.original.uri, response.headers())?;
         let (method, status) = (self.original.method.as_str(), response.status().as_u16());
-        let followed =
-            redrive::redirect::is_followed(self.limit.call.safety(), method, status, !next.foreign);
-        (followed && next.count <= most && (self.crosses_origins || !next.foreign)).then_some(next)
+        let followed = is_followed(self.limit.call.safety(), method, status, !next.foreign);
+        (followed && (self.crosses_origins || !next.foreign)).then_some(next)
     }
 
     #[inline]
@@ -85,6 +88,12 @@ impl<X: Transport> Hops<'_, X> {
             return self.setup.show_hooks(attempt, &mut head.clone(), body.as_deref());
         }
         self.setup.show_hooks(attempt, head, body.as_deref())?;
+        // Whatever a hook adds may be a secret, which a client must not take to another origin.
+        for (name, value) in &mut head.headers {
+            if !self.original.headers.contains_key(name) && !crosses_origins(name.as_str()) {
+                value.set_sensitive(true);
+            }
+        }
         // A key that changed between attempts would make each of them a new write.
         if let Some(key) = self.original.headers.get(KEY) {
             head.headers.insert(KEY, key.clone());
