@@ -189,6 +189,12 @@ fn a_flaky_server_costs_no_more_calls_than_with_unlimited_retries() {
 }
 
 #[test]
+fn a_server_that_fails_most_requests_at_random_is_not_taken_for_one_that_is_down() {
+    let report = run(Storm::new(named("flaky80")));
+    assert!(report.failed_percent() < 75.0, "no retries would lose 80%: {report}");
+}
+
+#[test]
 fn a_blip_loses_no_call_and_adds_little_load() {
     for (down_for, silent) in [(1.0, false), (3.0, false), (3.0, true), (8.0, false)] {
         let blip = Scenario { length: 40.0, fault: (5.0, 5.0 + down_for), silent, ..CALM };

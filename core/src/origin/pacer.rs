@@ -64,6 +64,8 @@ pub(super) struct Pacer {
     failing: u32,
     slow: u32,
     vain_cuts: u32,
+    /// The longest run of failures that is no surprise from this server.
+    usual_run: u32,
 }
 
 impl Pacer {
@@ -81,6 +83,7 @@ impl Pacer {
             failing: 0,
             slow: 0,
             vain_cuts: 0,
+            usual_run: 0,
         }
     }
 
@@ -188,7 +191,10 @@ impl Pacer {
             None if timed_out => RUN / SHORT_RUN,
             None => 1,
         });
-        let limit = self.breaker.map_or(RUN, |breaker| breaker.failures);
+        // A server that fails most requests at random is not down, and pacing would not help it.
+        let may_be_chance = why == Holdup::Failing && !timed_out && hint.is_none();
+        let run = if may_be_chance { RUN.max(self.usual_run) } else { RUN };
+        let limit = self.breaker.map_or(run, |breaker| breaker.failures);
         if self.failing < limit && (was_served || hint.is_none()) {
             if is_news && self.down_since.is_none() {
                 self.weigh(refusal, now);
@@ -272,6 +278,8 @@ impl Pacer {
     /// Ends a run of failures.
     fn recover(&mut self, now: u64) {
         let was_open = self.cooldown().is_some();
+        // This settles near `RUN` times the mean run, and one outage adds little to it.
+        self.usual_run = self.usual_run * (RUN - 1) / RUN + self.failing.min(RUN / 2);
         self.failing = if self.has_breaker() && !was_open { self.failing / 2 } else { 0 };
         let Some(down) = self.down_for(now) else { return };
         (self.down_since, self.held_until) = (None, 0);
