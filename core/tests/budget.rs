@@ -286,8 +286,8 @@ fn a_loop_with_tiny_waits_is_held_back_even_when_alone() {
 
 #[test]
 fn a_batch_whose_calls_all_get_429s_succeeds() {
-    for (burst, refusals) in [(2000, 1), (200, 2)] {
-        for hint in [None, Some(1)] {
+    for (burst, refusals) in [(2000, 1), (200, 2), (200, 4), (500, 2), (2000, 2)] {
+        for hint in [None, Some(1), Some(if burst > 1000 { 10 } else { 30 })] {
             let throttle = |request: &Request| {
                 let reply = Reply::status(if request.attempt <= refusals { 429 } else { 200 });
                 let hinted = hint.filter(|_| request.attempt <= 2).map(Duration::from_secs);
@@ -297,6 +297,29 @@ fn a_batch_whose_calls_all_get_429s_succeeds() {
             assert_eq!(report.failed, 0, "{burst} calls, {refusals} 429s, hint {hint:?}");
         }
     }
+}
+
+#[test]
+fn a_batch_whose_calls_all_get_429s_succeeds_if_they_start_in_turn_or_follow_answers() {
+    for (rate, refusals, answered) in [(200.0, 4, 0), (200.0, 2, 10), (2000.0, 3, 10)] {
+        for hint in [0, 1, 10].map(Duration::from_secs) {
+            let throttle = |request: &Request| match request.attempt {
+                attempt if request.call < answered || attempt > refusals => Reply::status(200),
+                1 | 2 => Reply::status(429).retry_after(hint),
+                _ => Reply::status(429),
+            };
+            let batch = Storm::new(Scenario { rate, length: 1.0, ..NO_ARRIVALS });
+            let report = run(batch.server(|r| throttle(r).after(Duration::from_millis(2))));
+            assert_eq!(report.failed, 0, "{rate} calls, {refusals} 429s, hint {hint:?}");
+        }
+    }
+}
+
+#[test]
+fn a_limit_that_never_lifts_gets_hardly_more_than_first_attempts() {
+    let batch = Storm::new(Scenario { burst: 2000, ..NO_ARRIVALS });
+    let report = run(batch.server(|_| Reply::status(429).after(Duration::from_millis(2))));
+    assert!(report.sends_per_call() < 1.05, "{report}");
 }
 
 #[test]
@@ -393,9 +416,10 @@ fn a_client_that_is_alone_goes_on_probing_after_refusals_but_not_after_timeouts(
 }
 
 #[test]
-fn a_retry_after_a_timeout_is_spread_in_proportion_to_the_policys_waits() {
+fn a_retry_after_a_timeout_is_spread_in_proportion_to_the_policys_waits_and_timeout() {
     let quick = Policy::DEFAULT.base_delay(Duration::from_millis(3));
-    for (policy, widest) in [(Policy::DEFAULT, 33_300), (quick, 333)] {
+    let hurried = Policy::DEFAULT.attempt_timeout(Duration::from_millis(100));
+    for (policy, widest) in [(Policy::DEFAULT, 33_300), (quick, 333), (hurried, 3500)] {
         let wait = |seed| {
             let (origin, mut call) = (Origin::new(), Call::new(&policy, Safety::Read, seed));
             assert!(is_send(origin.poll(&mut call, Tick(0))));

@@ -243,3 +243,15 @@ fn a_server_that_comes_back_slower_or_late_gets_its_full_load_again() {
         assert!(report.calls - report.failed - served < 30, "calls are still held: {report}");
     }
 }
+
+#[test]
+fn a_batch_that_is_refused_twice_is_not_kept_waiting_long() {
+    let batch = Scenario { rate: 0.0, burst: 200, timeout: 30.0, ..Scenario::DEFAULT };
+    let twice = |request: &Request| match request.attempt {
+        1 | 2 => Reply::status(429).retry_after(Duration::from_secs(1)),
+        _ => Reply::status(200),
+    };
+    let server = |request: &Request| twice(request).after(Duration::from_millis(20));
+    let report = Storm::new(batch).server(server).run(&Policy::DEFAULT).unwrap();
+    assert!(report.failed == 0 && report.p99() < Duration::from_secs(10), "{report}");
+}

@@ -173,7 +173,6 @@ proptest! {
 
 #[test]
 fn the_default_timeout_fails_no_slow_call_for_want_of_budget() {
-    let takes = |latency| Met::Response { status: 200, latency, hint: None, remaining: None };
     let (in_turn, at_once) = (&[700_000; 12][..], &[0; 30][..]);
     for (gaps, script) in [
         (in_turn, vec![takes(45_000)]),
@@ -182,5 +181,38 @@ fn the_default_timeout_fails_no_slow_call_for_want_of_budget() {
         (at_once, vec![takes(45_000)]),
     ] {
         assert_eq!(run(&Origin::new(), &Policy::DEFAULT, 0, gaps, &script).failed, 0, "{script:?}");
+    }
+}
+
+fn takes(latency: u32) -> Met {
+    Met::Response { status: 200, latency, hint: None, remaining: None }
+}
+
+#[test]
+fn the_default_timeout_fails_no_call_of_a_slow_batch_on_a_new_or_a_used_client() {
+    for (calls, latency) in [(100, 31_000), (100, 45_000), (100, 58_000), (1000, 45_000)] {
+        for quick_calls in [0, 20] {
+            let origin = Origin::new();
+            run(&origin, &Policy::DEFAULT, 0, &vec![100; quick_calls], &[takes(10)]);
+            let tally = run(&origin, &Policy::DEFAULT, 5000, &vec![0; calls], &[takes(latency)]);
+            let told = (tally.failed, tally.most_attempts);
+            assert_eq!(told, (0, 2), "{calls} calls of {latency} ms after {quick_calls}");
+        }
+    }
+}
+
+#[test]
+fn calls_give_up_promptly_when_nothing_could_pay_for_a_retry_after_a_timeout() {
+    let policy = Policy::DEFAULT.attempt_timeout(Duration::from_millis(500));
+    for (calls, quick_calls, within) in [(1, 0, 17_300), (3, 0, 20_000), (1, 20, 35_000)] {
+        let origin = Origin::new();
+        run(&origin, &policy, 0, &vec![100; quick_calls], &[takes(10)]);
+        let tally = run(&origin, &policy, 5000, &vec![0; calls], &[Met::Silence]);
+        assert_eq!((tally.failed as usize, tally.retries_after_timeouts), (calls, 1));
+        assert!(
+            calls + quick_calls > 1 || tally.sleeps == 1,
+            "it sleeps only before its retry: {tally:?}"
+        );
+        assert!(tally.ended_at < within, "{tally:?}");
     }
 }

@@ -107,6 +107,10 @@ impl Budget {
         self.reserve > 0
     }
 
+    pub(super) fn has_full_reserve(&self) -> bool {
+        self.reserve == RETRY
+    }
+
     /// Pays for a retry ahead of time, but leaves half for the calls that have waited longer.
     pub(super) fn prepay(&mut self) -> bool {
         self.credit > MOST / 2 && self.spend()
@@ -130,10 +134,11 @@ pub(super) fn owes_for_retry(call: &Call, load: Load) -> bool {
 }
 
 /// Puts off a retry after a timeout by a random time, since a whole fleet may have timed out too.
-/// That time is in proportion to the policy's own waits, and under the default is up to 33 s.
+/// That time is in proportion to the policy's own waits and timeout, and by default is up to 33 s.
 pub(super) fn spread(call: &mut Call) -> Action {
     let left = &call.left;
     let widest = left.ceiling.saturating_mul(55).min(left.cap.saturating_mul(4));
+    let widest = widest.min(left.timeout.saturating_mul(32));
     let room = left.deadline.min(left.key_trust).saturating_sub(call.wait);
     let more = call.dice.below(widest.min(room / 2));
     call.sleep(call.wait + more)

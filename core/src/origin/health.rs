@@ -8,11 +8,14 @@ use super::latency::Latency;
 use super::pacer::Pacer;
 use super::recent::MEMORY;
 use crate::call::machine::Call;
+use crate::call::notes::Fare;
 use crate::time::{Tick, saturate};
 
 /// What a hedge costs, in answers.
 const HEDGE: u8 = 21;
 const MOST_FOR_HEDGES: u8 = 10 * HEDGE;
+/// For how long a client that has had answers is expected to make another call, which may earn.
+const NEXT_CALL: u32 = 10_000;
 
 /// What is known of a server, whoever calls it.
 #[derive(Debug)]
@@ -76,6 +79,25 @@ impl Health {
             && !self.latency.is_long()
             && self.for_hedges == MOST_FOR_HEDGES
             && self.pacer.is_calm(self.now)
+    }
+
+    /// Whether the call's latest attempt was cut by a guess that answers have shown to be too short.
+    pub(super) fn was_cut_short(&self, call: &Call) -> bool {
+        attempt::may_be_slow(call) && self.latency.outlasts_guess(self.time_of(call.sent_at))
+    }
+
+    /// Whether nothing is left that could pay for a retry after the call's timeout: the reserve
+    /// cannot, no later request has been answered, and none is in flight or expected.
+    pub(super) fn is_hopeless(&self, call: &Call) -> bool {
+        let next_call = if self.latency.has_answer_after(0) { NEXT_CALL } else { 0 };
+        let sent = self.time_of(call.sent_at);
+        // What is sent while all is well goes unrecorded.
+        let quiet = self.now - self.last_sent.max(sent);
+        call.notes.fare == Fare::AfterTimeout
+            && !attempt::may_be_slow(call)
+            && !self.budget.has_full_reserve()
+            && !self.latency.has_answer_after(sent)
+            && quiet >= u64::from(attempt::timeout(call).max(next_call))
     }
 
     /// Takes in the answer to an attempt that was sent at `sent`.

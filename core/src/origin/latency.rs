@@ -19,11 +19,13 @@ pub(super) struct Latency {
     slow_since: Option<u64>,
     /// When the newest request that has been answered was sent.
     newest_answered: u64,
+    /// When an answer last came that the default's timeout would have cut.
+    outlasted_at: u64,
 }
 
 impl Latency {
     pub(super) const fn new() -> Self {
-        Self { usual: None, sampled_at: 0, slow_since: None, newest_answered: 0 }
+        Self { usual: None, sampled_at: 0, slow_since: None, newest_answered: 0, outlasted_at: 0 }
     }
 
     pub(super) fn sampled_at(&self) -> Option<u64> {
@@ -33,6 +35,11 @@ impl Latency {
     /// Whether answers usually take so long that the default's timeout would cut good work.
     pub(super) fn is_long(&self) -> bool {
         self.usual.is_some_and(|usual| usual > LONG * 1000)
+    }
+
+    /// Whether answers show that the default's timeout was too short for a request sent then.
+    pub(super) fn outlasts_guess(&self, sent: u64) -> bool {
+        self.is_long() || self.outlasted_at > sent
     }
 
     /// Whether a request that was sent after this time has been answered.
@@ -51,6 +58,9 @@ impl Latency {
         let (took, timeout) = ((now - sent) * 1000, u64::from(timeout) * 1000);
         let is_overtaken = self.is_overtaken(sent, now);
         self.newest_answered = self.newest_answered.max(sent);
+        if now - sent >= 2 * LONG {
+            self.outlasted_at = now;
+        }
         // Only a long transfer or a last chance outlasts its timeout, and that shows no queue.
         if took > timeout {
             return false;

@@ -27,8 +27,8 @@ pub(super) const LONGEST_HOLD: u32 = 60_000;
 pub(super) struct Refusal {
     pub(super) why: Holdup,
     pub(super) sent: u64,
-    /// First attempts are a fair sample of the calls. Retries are mostly the broken ones.
-    pub(super) is_first: bool,
+    /// Its number. First attempts are a fair sample of the calls, and retries mostly broken ones.
+    pub(super) attempt: u32,
     pub(super) timed_out: bool,
     /// A wait that the server may mean for all calls.
     pub(super) hint: Option<u32>,
@@ -55,6 +55,10 @@ pub(super) struct Pacer {
     down_since: Option<u64>,
     /// The end of a wait that the server asked of all calls.
     held_until: u64,
+    /// The end of the first such wait since nothing has got through.
+    first_held_until: u64,
+    /// The most attempts that a scout has had behind it since then.
+    scouted: u32,
     /// Attempts from before this time say nothing of the present rate.
     cut_at: u64,
     crowded_at: u64,
@@ -66,6 +70,8 @@ pub(super) struct Pacer {
     vain_cuts: u32,
     /// The longest run of failures that is no surprise from this server.
     usual_run: u32,
+    /// The fewest attempts that an answer has taken since pacing began.
+    fewest: Option<u32>,
 }
 
 impl Pacer {
@@ -77,6 +83,8 @@ impl Pacer {
             recent: Recent::starting(0),
             down_since: None,
             held_until: 0,
+            first_held_until: 0,
+            scouted: 0,
             cut_at: 0,
             crowded_at: 0,
             newest_failed: 0,
@@ -84,6 +92,7 @@ impl Pacer {
             slow: 0,
             vain_cuts: 0,
             usual_run: 0,
+            fewest: None,
         }
     }
 
@@ -135,16 +144,29 @@ impl Pacer {
         saturate(self.held_until.saturating_sub(now))
     }
 
-    /// Notes that a call found no slot within its reach.
-    pub(super) fn crowded(&mut self, now: u64) {
-        self.crowded_at = now;
+    /// Whether nothing gets through although any wait that the server first named is over.
+    pub(super) fn is_open_to_scouts(&self, now: u64) -> bool {
+        self.down_since.is_some() && now >= self.first_held_until
+    }
+
+    /// Whether a call with so many attempts behind it goes at once, as the first to come so far.
+    /// Probes that took turns would never find a server that refuses each call a few times.
+    pub(super) fn scout(&mut self, attempts: u32, now: u64) -> bool {
+        let goes = self.is_open_to_scouts(now) && attempts > self.scouted;
+        self.scouted = if goes { attempts } else { self.scouted };
+        goes
+    }
+
+    /// Notes that calls stand in line at this time.
+    pub(super) fn crowded(&mut self, at: u64) {
+        self.crowded_at = self.crowded_at.max(at);
     }
 
     /// Stops pacing if that has not been needed for a while.
     pub(super) fn relax(&mut self, now: u64) {
         let is_idle = now > self.crowded_at.max(self.held_until) + LINGER;
         if is_idle && self.slots.backlog(now) == 0 && self.cooldown().is_none() {
-            (self.pace, self.down_since) = (None, None);
+            (self.pace, self.down_since, self.fewest) = (None, None, None);
         }
     }
 
@@ -179,15 +201,26 @@ impl Pacer {
         false
     }
 
+    /// Notes how many attempts an answer took.
+    pub(super) fn needed(&mut self, attempts: u32) {
+        self.fewest = self.pace.map(|_| self.fewest.unwrap_or(attempts).min(attempts));
+    }
+
     pub(super) fn refused(&mut self, refusal: Refusal, now: u64) {
-        let Refusal { why, sent, is_first, timed_out, hint, was_served } = refusal;
+        let Refusal { why, sent, attempt, timed_out, hint, was_served } = refusal;
+        // A limit takes no notice of an attempt's number. If every answer has needed more attempts,
+        // the server refuses each call so often at any rate, and this one has come a step nearer.
+        if self.fewest.is_some_and(|fewest| attempt < fewest) {
+            self.crowded(now + u64::from(hint.unwrap_or(0).min(LONGEST_HOLD)));
+            return self.raise(now);
+        }
         self.listen(now);
         self.recent.refusals += if timed_out { 0 } else { ONE };
         self.newest_failed = self.newest_failed.max(sent);
         let (is_news, was_open) = (sent > self.cut_at, self.cooldown().is_some());
         self.failing = self.failing.saturating_add(match self.breaker {
             Some(_) => 1,
-            None if !is_first && self.pace.is_none() => 0,
+            None if attempt != 1 && self.pace.is_none() => 0,
             None if timed_out => RUN / SHORT_RUN,
             None => 1,
         });
@@ -206,6 +239,9 @@ impl Pacer {
             // If answers were coming at a paced rate, this is a limit and no outage.
             let is_limit = self.pace.is_some() && self.recent.answers > ONE;
             self.cut(why, (!is_limit).then_some(ONE), now);
+            if self.down_since.is_none() {
+                (self.scouted, self.first_held_until) = (0, 0);
+            }
             (self.down_since, self.vain_cuts) = (self.down_since.or(Some(sent)), 0);
             self.slots.restart(now + self.spacing(now).unwrap_or(0) / 1000);
         }
@@ -213,6 +249,9 @@ impl Pacer {
         let is_sure = |down| down >= 1000 || !was_served || self.cooldown().is_some();
         if let (Some(hint), true) = (hint, self.down_for(now).is_some_and(is_sure)) {
             self.held_until = self.held_until.max(now + u64::from(hint.min(LONGEST_HOLD)));
+            if self.first_held_until == 0 {
+                self.first_held_until = self.held_until;
+            }
         }
     }
 
@@ -282,6 +321,8 @@ impl Pacer {
         self.usual_run = self.usual_run * (RUN - 1) / RUN + self.failing.min(RUN / 2);
         self.failing = if self.has_breaker() && !was_open { self.failing / 2 } else { 0 };
         let Some(down) = self.down_for(now) else { return };
+        // The calls that a hint held are still to be let out.
+        self.crowded(self.held_until.min(now));
         (self.down_since, self.held_until) = (None, 0);
         self.slots.restart(now);
         // A breaker has kept no calls waiting.

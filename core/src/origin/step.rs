@@ -51,17 +51,26 @@ impl Step<'_> {
         if cooldown.is_some() && self.health.pacer.slots.backlog(now) > 0 {
             return Err(call.give_up(Reason::Overloaded));
         }
+        if self.health.is_hopeless(call) {
+            return Err(call.give_up(Reason::Overloaded));
+        }
         if call.left.shared_pause {
             let must_go = self.limit_is_doubtful && call.attempts == 0;
             waiting::for_hint(&self.health.pacer, call, false, now)?;
-            waiting::for_hint(&self.limit.pacer, call, must_go, now)?;
+            // A call's last retry is kept for when the limit has lifted.
+            if call.left.retries > 0 && self.limit.pacer.scout(call.attempts, now) {
+                call.notes.stage = call.notes.stage.max(Stage::Server);
+            } else {
+                waiting::for_hint(&self.limit.pacer, call, must_go, now)?;
+            }
             waiting::for_quota(&mut self.limit.allowance, call, now)?;
             // Without a budget, a call is promised every attempt.
             let must_go = must_go || !call.left.budget;
             waiting::for_pacer(&mut self.limit.pacer, Stage::Account, call, must_go, now)?;
             if attempt::waits_for_server(call) && cooldown.is_none() {
                 // A server that seems to be down may be so only for the other calls.
-                let must_go = call.attempts == 0 && self.health.pacer.down_for(now).is_some();
+                let must_go = (call.attempts == 0 && self.health.pacer.down_for(now).is_some())
+                    || self.health.was_cut_short(call);
                 waiting::for_pacer(&mut self.health.pacer, Stage::Server, call, must_go, now)?;
             }
         }
@@ -84,13 +93,13 @@ impl Step<'_> {
             Fare::Free => true,
             Fare::Prepaid if self.health.forfeited_at < sent => true,
             Fare::AfterThrottle if is_metered && call.left.shared_pause => true,
-            _ if attempt::may_be_slow(call) && self.health.latency.is_long() => true,
-            Fare::AfterTimeout if self.health.latency.has_answer_after(sent) => {
-                self.health.budget.spend()
-            }
+            _ if self.health.was_cut_short(call) => true,
             Fare::AfterTimeout => {
-                let paid = self.health.budget.spend_reserve(call);
-                // If the default cut it too soon, the call that got the reserve will show that.
+                let paid = match self.health.latency.has_answer_after(sent) {
+                    true => self.health.budget.spend(),
+                    false => self.health.budget.spend_reserve(call),
+                };
+                // If the default cut it too soon, a call that got its retry will show that.
                 let waits = attempt::may_be_slow(call) && waiting::age(call) < 2 * LONGEST_HOLD;
                 if !paid && waits && QUIET < call.left.deadline {
                     return Err(waiting::sleep(Holdup::Budget, QUIET, call));
@@ -126,7 +135,9 @@ impl Step<'_> {
         }
         let is_prepaid = fare == Fare::AfterFailure && self.health.budget.prepay();
         call.notes.fare = if is_prepaid { Fare::Prepaid } else { fare };
-        if call.left.shared_pause && waiting::is_out_of_patience(&self.health.pacer, call, now) {
+        let is_out_of_patience =
+            call.left.shared_pause && waiting::is_out_of_patience(&self.health.pacer, call, now);
+        if is_out_of_patience || self.health.is_hopeless(call) {
             call.give_up(Reason::Overloaded)
         } else if fare == Fare::AfterTimeout && !self.health.latency.has_answer_after(sent) {
             budget::spread(call)
@@ -146,7 +157,7 @@ impl Step<'_> {
         let refusal = Refusal {
             why: Holdup::Failing,
             sent,
-            is_first: call.attempts == 1,
+            attempt: call.attempts,
             timed_out: attempt::timed_out(call),
             hint: hint.filter(|_| outcome.load != Load::Failing),
             was_served: health.latency.has_answer_after(0),
@@ -156,6 +167,7 @@ impl Step<'_> {
             Load::Answered => {
                 health.answered(call, sent);
                 limit.pacer.answered(sent, false, now);
+                limit.pacer.needed(call.attempts);
                 Fare::AfterFailure
             }
             Load::Throttled => {

@@ -54,6 +54,9 @@ pub(super) fn for_hint(
         None | Some(0) => Reason::Deadline,
         Some(room) => {
             let spread = call.dice.below((rest / 10).min(room / 2).min(1000));
+            // A scout's answer may end the wait early.
+            let is_scouted = why == Holdup::Throttled && pacer.is_open_to_scouts(now);
+            let rest = if is_scouted { rest.min(1000) } else { rest };
             return Err(sleep(why, rest + spread, call));
         }
     };
@@ -94,7 +97,10 @@ pub(super) fn for_pacer(
 ) -> Result<(), Action> {
     let (Some(spacing), Some(why)) = (pacer.spacing(now), pacer.why()) else { return Ok(()) };
     // A deadline that was set also cuts the attempt, so a fifth of the time is kept for that.
-    let kept = if call.left.deadline_kind == LimitKind::Set { waited(call) / 4 } else { 0 };
+    // So it is for a retry that must go, which a late timer would otherwise end.
+    let keeps =
+        call.left.deadline_kind == LimitKind::Set || (must_go && attempt::may_be_slow(call));
+    let kept = if keeps { waited(call) / 4 } else { 0 };
     let room = call.left.deadline.saturating_sub(kept);
     let wait = match book(&mut pacer.slots, spacing, stage, room, call, now) {
         Some(0) => return Ok(()),
