@@ -12,6 +12,23 @@ use redrive_tests::{Adapter, FaultServer, Step, closed_url};
 use crate::{QUICK, TIMEOUT, each, each_direct, each_of, get, ms, post, throttled, until};
 
 #[tokio::test]
+async fn a_key_in_the_header_is_kept_and_reported_whichever_attempt_succeeds() {
+    each(async |adapter| {
+        for failures in [0, 2] {
+            let lost = (0..failures).map(|_| Step::lose());
+            let server = FaultServer::start(lost.chain([Step::status(201).body("whole")]));
+            let request = post(&server).header("idempotency-key", "order-7").body("x")?;
+            let call = adapter.with(QUICK).call(request).await;
+            assert_eq!(call.summary(), (failures + 1, Applied, None));
+            assert_eq!(call.report.key(), Some(redrive::Key::new("order-7")?));
+            assert!(server.seen().iter().all(|seen| seen.key() == Some("order-7")));
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_keyed_write_survives_every_fault_with_one_key_and_one_body() {
     each(async |adapter| {
         let server = FaultServer::start([

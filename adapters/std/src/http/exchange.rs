@@ -12,7 +12,7 @@ use super::attempt::Fetch;
 use super::extensions;
 use super::fault::Fault;
 use super::first::First;
-use super::hop::KEY;
+use super::hop::{KEY, key_in};
 use super::joint::Joint;
 use super::received::Received;
 use super::streaming::Streaming;
@@ -182,9 +182,8 @@ impl<'a> Exchange<'a> {
     fn plan(&mut self) -> Result<(), BoxError> {
         let (config, options, head) =
             (&*self.setup.retry.0, &mut self.options, &mut self.fetch.head);
-        let in_header = |head: &Parts| Some(head.headers.get(KEY)?.to_str().ok()?.into());
         if options.snapshot().is_some() && options.key.is_none() {
-            options.key = in_header(head);
+            options.key = key_in(&head.headers);
         }
         options.settle(config)?;
         if let Some(key) = &options.key {
@@ -202,7 +201,7 @@ impl<'a> Exchange<'a> {
             head.headers
                 .insert(KEY, HeaderValue::from_str(options.key.as_deref().unwrap_or_default())?);
         } else if plan.has_key && options.key.is_none() {
-            options.key = in_header(head);
+            options.key = key_in(&head.headers);
         }
         Ok(())
     }

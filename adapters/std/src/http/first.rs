@@ -6,12 +6,14 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use redrive::body::SMALL_BYTES;
 use redrive::{Action, Answer, Outcome, Safety};
 
+use super::hop::key_in;
 use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
@@ -35,11 +37,12 @@ pub struct Outline<'a> {
     pub settings: &'a Extensions,
 }
 
-/// The first attempt of a call that needs no hook, token, key or setting. It lets an async adapter
+/// The first attempt of a call that needs no hook, token, new key or setting. It lets an async adapter
 /// send such a request in its own types, and pay for an `Exchange` only if that does not end the
 /// call. The request's body must be short and in memory.
 pub struct First<'a> {
     terms: Terms<'a>,
+    key: Option<Arc<str>>,
     pub(super) run: Run,
     pub(super) action: Action,
 }
@@ -59,16 +62,14 @@ impl<'a> First<'a> {
             return false;
         }
         let plan = config.policy.plan(request.method.as_str(), request.path, request.headers, None);
-        let Some(plan) = plan.ok().filter(|plan| !plan.has_key && plan.safety != Safety::Keyed)
-        else {
-            return false;
-        };
+        let Some(plan) = plan.ok().filter(|plan| !plan.needs_key) else { return false };
+        let key = plan.has_key.then(|| key_in(request.headers)).flatten();
         let (kind, place_name) = request.origin;
         let origin = Some(config.origins.lease(Name { place: place_name, kind }));
         let terms = Terms { config, options: Options::only(plan.safety), origin };
         let run =
             Run::start(&terms, Nest::start(terms.options.writes_afresh()), T::now(), |call| call);
-        let first = place.insert(Self { terms, run, action: Action::Done });
+        let first = place.insert(Self { terms, key, run, action: Action::Done });
         let caller = || Caller { scope: None, target: request.path, headers: request.headers };
         first.run.take_seat(&first.terms, caller);
         first.action = first.run.poll(&first.terms, first.run.clock.latest);
@@ -124,7 +125,7 @@ impl<'a> First<'a> {
     #[inline]
     pub fn finish<T: Timer>(&mut self, outcome: Outcome, extensions: &mut Extensions) {
         let end = self.run.report(&self.terms, outcome, self.run.clock.tick(T::now()));
-        if let Some(inner) = extensions.insert(self.run.finish(end, None, None)) {
+        if let Some(inner) = extensions.insert(self.run.finish(end, self.key.take(), None)) {
             extensions.get_mut::<Report>().into_iter().for_each(|report| report.absorb(&inner));
         }
     }
