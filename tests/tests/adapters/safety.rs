@@ -16,7 +16,8 @@ async fn a_key_in_the_header_is_kept_and_reported_whichever_attempt_succeeds() {
     each(async |adapter| {
         for failures in [0, 2] {
             let lost = (0..failures).map(|_| Step::lose());
-            let server = FaultServer::start(lost.chain([Step::status(201).body("whole")]));
+            let server =
+                FaultServer::start(Vec::from_iter(lost.chain([Step::status(201).body("whole")])));
             let request = post(&server).header("idempotency-key", "order-7").body("x")?;
             let call = adapter.with(QUICK).call(request).await;
             assert_eq!(call.summary(), (failures + 1, Applied, None));
