@@ -87,12 +87,12 @@ async fn keys_outlive_a_crash_even_where_commits_are_asynchronous() {
 #[tokio::test]
 #[ignore = "needs postgres"]
 async fn a_loss_of_its_tables_stops_keyed_work_until_it_is_accepted() {
-    let postgres = Postgres::start();
     let drop_all = "DROP TABLE IF EXISTS redrive_ledger, redrive_records, redrive_accounts";
     for (harm, why) in [(drop_all, "dropped"), ("TRUNCATE redrive_records", "truncated")] {
+        // An earlier ledger's background work would rightly report new tables as a second loss.
+        let postgres = Postgres::start();
         let (open, harm) = (async || postgres.store().await, async || postgres.order(harm).await);
         any::a_loss_stops_keyed_work_until_it_is_accepted(open, harm, why).await;
-        postgres.order(drop_all).await;
     }
 }
 
