@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        steps: [test slow conformance, lint, features, firmware, fuzz, package]
+        steps: [test slow conformance, lint, features, wasm, firmware, fuzz, package]
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run ${{ matrix.steps }}
