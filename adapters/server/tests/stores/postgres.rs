@@ -87,7 +87,8 @@ async fn keys_outlive_a_crash_even_where_commits_are_asynchronous() {
 #[tokio::test]
 #[ignore = "needs postgres"]
 async fn a_loss_of_its_tables_stops_keyed_work_until_it_is_accepted() {
-    let drop_all = "DROP TABLE IF EXISTS redrive_ledger, redrive_records, redrive_accounts";
+    let drop_all =
+        "DROP TABLE IF EXISTS redrive_ledger, redrive_records, redrive_renewals, redrive_accounts";
     for (harm, why) in [(drop_all, "dropped"), ("TRUNCATE redrive_records", "truncated")] {
         // An earlier ledger's background work would rightly report new tables as a second loss.
         let postgres = Postgres::start();
@@ -102,7 +103,9 @@ async fn a_loss_can_be_accepted_by_hand() {
     let postgres = Postgres::start();
     let ledger = Ledger::new(postgres.store().await);
     run(&ledger, "k").await.unwrap();
-    postgres.order("DROP TABLE redrive_ledger, redrive_records, redrive_accounts").await;
+    postgres
+        .order("DROP TABLE redrive_ledger, redrive_records, redrive_renewals, redrive_accounts")
+        .await;
     assert_eq!(once_available(&ledger, "k").await, Err(Refusal::Lost));
     postgres.order("UPDATE redrive_ledger SET lost = NULL").await;
     assert_eq!(run(&ledger, "k").await, Ok(Did::Run));

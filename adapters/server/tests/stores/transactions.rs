@@ -112,6 +112,46 @@ async fn of_a_run_that_was_taken_for_dead_and_its_successor_only_one_commits() {
     assert_eq!(payments(&postgres).await.len(), 1);
 }
 
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn a_serializable_transaction_may_outlast_the_lease_and_the_key_s_lifetime() {
+    let postgres = Postgres::start();
+    postgres.order(PAYMENTS).await;
+    let (lease, key_lifetime) = (Duration::from_millis(900), Duration::from_millis(900));
+    let ledger = Ledger::transactional(postgres.store().await).copy_wait(Duration::ZERO);
+    let ledger = ledger.rules(Rules { lease, key_lifetime, ..Rules::DEFAULT });
+    let (commit, running) = begin_work(&ledger).await;
+
+    let client = client(&postgres.url()).await;
+    let begin = "BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO payments (key) VALUES ('k')";
+    client.batch_execute(begin).await.unwrap();
+    sleep(lease * 3).await;
+    assert_eq!(run(&ledger, "a new key deletes expired ones").await, Ok(Did::Run));
+    assert_eq!(run(&ledger, "k").await, Err(Refusal::Running));
+
+    let answer = commit.parameter(&Stored::new(StatusCode::OK, "paid"));
+    client.execute(Commit::SQL, &[&answer]).await.unwrap();
+    client.batch_execute("COMMIT").await.unwrap();
+    assert_eq!(run(&ledger, "k").await, Ok(Did::Replay));
+    assert_eq!(payments(&postgres).await.len(), 1);
+
+    drop(running);
+    sleep(lease * 3).await;
+    assert_eq!(run(&ledger, "another").await, Ok(Did::Run));
+    assert!(client.query("SELECT FROM redrive_renewals", &[]).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn work_whose_lease_was_renewed_is_not_listed_as_in_doubt() {
+    let postgres = Postgres::start();
+    let rules = Rules { lease: Duration::from_millis(900), ..Rules::DEFAULT };
+    let ledger = Ledger::new(postgres.store().await).rules(rules);
+    let _running = begin_work(&ledger).await;
+    sleep(rules.lease * 2).await;
+    assert_eq!(ledger.in_doubt().await.unwrap(), []);
+}
+
 async fn serve_payments(url: String) {
     let rules = Rules { lease: Duration::from_millis(300), ..Rules::DEFAULT };
     let ledger = Ledger::transactional(PostgresStore::connect(&url).await.unwrap()).rules(rules);

@@ -23,19 +23,24 @@ CREATE TABLE redrive_records (
 );
 CREATE INDEX redrive_records_by_expiry ON redrive_records (expires);
 
+-- A record starts with 49 bytes of version and claim, and then its state, where 0 and 4 are work that
+-- has not ended. Such a record's renewals are kept here, and count while they start as it does. A
+-- change to its own row would fail the handler's transaction under REPEATABLE READ or SERIALIZABLE.
+CREATE TABLE redrive_renewals (slot bytea PRIMARY KEY, expires bigint NOT NULL, record bytea NOT NULL);
+
 CREATE TABLE redrive_accounts (account bytea PRIMARY KEY, keys bigint NOT NULL, bytes bigint NOT NULL);
 
 CREATE OR REPLACE FUNCTION redrive_truncated() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM redrive_accounts;
+    DELETE FROM redrive_renewals;
     UPDATE redrive_ledger SET held = 0, lost = 'the table redrive_records was truncated' WHERE held > 0;
     RETURN NULL;
 END $$;
 CREATE TRIGGER truncated AFTER TRUNCATE ON redrive_records EXECUTE FUNCTION redrive_truncated();
 
 -- Runs in a handler's transaction, so it touches that run's row and nothing else. Its parameter is
--- the slot and the new record. A record starts with 49 bytes of version and claim, and then its
--- state, where 0 and 4 are work that has not ended.
+-- the slot and the new record.
 CREATE OR REPLACE FUNCTION redrive_commit(answer bytea) RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 BEGIN
@@ -76,6 +81,7 @@ DECLARE
     ledger redrive_ledger;
     job record;
     stored redrive_records;
+    renewed redrive_renewals;
     used redrive_accounts;
     live bytea;
     outcome smallint;
@@ -118,7 +124,17 @@ BEGIN
         WHERE ledger.lost IS NULL
     LOOP
         SELECT * INTO stored FROM redrive_records WHERE slot = job.slot;
-        live := CASE WHEN now < stored.expires THEN stored.record END;
+        renewed := NULL;
+        IF FOUND THEN
+            SELECT * INTO renewed FROM redrive_renewals WHERE slot = job.slot;
+        END IF;
+        live := CASE
+            WHEN substring(renewed.record FOR 50) = substring(stored.record FOR 50)
+                THEN CASE WHEN now < renewed.expires THEN renewed.record END
+            WHEN substring(renewed.record FOR 49) = substring(stored.record FOR 49)
+                -- The handler has committed since, which leaves the expiry as it was.
+                THEN CASE WHEN now < renewed.expires THEN stored.record END
+            WHEN now < stored.expires THEN stored.record END;
         outcome := CASE WHEN live IS DISTINCT FROM job.expected THEN 1 ELSE 0 END;
 
         IF outcome = 1 THEN
@@ -129,11 +145,17 @@ BEGIN
                     PERFORM redrive_charge(stored.account, 0, length(live) - stored.charged);
                 END IF;
             END IF;
+        ELSIF substring(live FROM 50 FOR 1) IN ('\x00', '\x04') AND length(job.new) = length(live)
+            AND substring(job.new FOR 50) = substring(live FOR 50) THEN
+            INSERT INTO redrive_renewals VALUES (job.slot, now + job.retention, job.new)
+                ON CONFLICT (slot) DO UPDATE SET expires = excluded.expires, record = excluded.record;
+            renewed := NULL;
+            wrote := true;
         ELSIF live IS NOT NULL AND job.new IS NOT NULL THEN
             UPDATE redrive_records
                 SET expires = now + job.retention, charged = length(job.new), record = job.new
                 WHERE slot = (SELECT slot FROM redrive_records
-                    WHERE slot = job.slot AND record = live FOR UPDATE SKIP LOCKED);
+                    WHERE slot = job.slot AND record = stored.record FOR UPDATE SKIP LOCKED);
             IF FOUND THEN
                 PERFORM redrive_charge(stored.account, 0, length(job.new) - stored.charged);
                 wrote := true;
@@ -151,13 +173,20 @@ BEGIN
             END IF;
         END IF;
 
+        IF outcome = 0 AND renewed.slot IS NOT NULL THEN
+            DELETE FROM redrive_renewals WHERE slot = job.slot;
+        END IF;
+
         IF outcome = 0 AND live IS NULL AND job.new IS NOT NULL THEN
             FOREACH most IN ARRAY reclaims LOOP
                 FOR stored IN
-                    DELETE FROM redrive_records WHERE slot = ANY (ARRAY(SELECT slot FROM redrive_records
-                        WHERE expires <= now ORDER BY expires LIMIT most FOR UPDATE SKIP LOCKED))
+                    DELETE FROM redrive_records WHERE slot = ANY (ARRAY(SELECT slot FROM redrive_records AS due
+                        WHERE expires <= now
+                        AND now >= coalesce((SELECT expires FROM redrive_renewals WHERE slot = due.slot), now)
+                        ORDER BY expires LIMIT most FOR UPDATE SKIP LOCKED))
                     RETURNING slot, account, expires, charged, NULL::bytea
                 LOOP
+                    DELETE FROM redrive_renewals WHERE slot = stored.slot;
                     PERFORM redrive_charge(stored.account, -1, -stored.charged);
                     ledger.held := ledger.held - 1;
                 END LOOP;

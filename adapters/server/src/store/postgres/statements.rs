@@ -102,8 +102,11 @@ pub(super) async fn held(client: Arc<Client>) -> Result<u64, Error> {
 
 pub(super) async fn list(client: Arc<Client>, after: Bytes) -> Result<Page, Error> {
     let list = format!(
-        "SELECT slot, substring(record FOR {}) FROM redrive_records
-         WHERE slot > $1 ORDER BY slot LIMIT {PAGE}",
+        "SELECT stored.slot, substring(coalesce(renewed.record, stored.record) FOR {})
+         FROM redrive_records AS stored LEFT JOIN redrive_renewals AS renewed
+         ON renewed.slot = stored.slot
+         AND substring(renewed.record FOR 50) = substring(stored.record FOR 50)
+         WHERE stored.slot > $1 ORDER BY stored.slot LIMIT {PAGE}",
         Page::START
     );
     let entry = |row: &Row| {
