@@ -153,10 +153,13 @@ impl<L: Leg> Transport for Over<L> {
         if head.uri != self.shell.uri {
             *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
         }
-        if !matches!(self.shell.payload, Payload::Inline) {
+        let foreign = head.extensions.get::<Foreign>();
+        if foreign.is_some_and(|hop| !hop.keeps_body) {
+            *request.body_mut() = None;
+        } else if !matches!(self.shell.payload, Payload::Inline) {
             Box::pin(self.shell.payload.open(&mut request)).await.map_err(Fault::rejected)?;
         }
-        if let Some(bare) = leg.bare().filter(|_| head.extensions.get::<Foreign>().is_some()) {
+        if let Some(bare) = leg.bare().filter(|_| foreign.is_some()) {
             return Box::pin(send_foreign(bare, request)).await;
         }
         let read = read(&head.method, limit.safety(), limit.attempt());

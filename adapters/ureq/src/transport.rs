@@ -64,6 +64,9 @@ impl Transport for OverUreq {
     type Body = Arrived;
 
     async fn send(&self, mut head: Parts, limit: &Limit) -> Result<Response<Arrived>, Fault> {
+        if head.extensions.get::<Foreign>().is_some_and(|hop| !hop.keeps_body) {
+            return self.run(head, (), limit);
+        }
         match self.body.open(&self.upload).map_err(Fault::rejected)? {
             // With an empty body ureq would put `Content-Length: 0` on a GET.
             Opened::Bytes(bytes) if !bytes.is_empty() || !head.method.is_safe() => {

@@ -20,6 +20,11 @@ pub fn is_followed(safety: Safety, method: &str, status: u16, same_origin: bool)
     }
 }
 
+/// Whether a read's body goes along to another origin after a redirect with this status.
+pub fn keeps_body(status: u16) -> bool {
+    matches!(status, 307 | 308)
+}
+
 /// Whether a header's name looks as if its value were a secret.
 ///
 /// This is a guess, for headers that a driver cannot simply leave out. Where it can, it should ask

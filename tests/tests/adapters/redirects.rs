@@ -57,6 +57,23 @@ async fn another_origin_gets_no_credential_key_or_signature() {
 }
 
 #[tokio::test]
+async fn a_read_s_body_goes_to_another_origin_only_where_the_redirect_asks_for_it() {
+    each_of(CROSSING, async |adapter| {
+        for (status, expected) in [(301, ""), (302, ""), (303, ""), (307, "query"), (308, "query")]
+        {
+            let other = FaultServer::start([to(307, "/moved"), Step::status(200)]);
+            let server = FaultServer::start([to(status, other.url("/result"))]);
+            let request = get(&server).header("x-api-key", "k").body("query")?;
+            assert!(adapter.with(QUICK).call(request).await.is_ok());
+            let bodies: Vec<_> = other.seen().into_iter().map(|seen| seen.body).collect();
+            assert_eq!(bodies, [expected.as_bytes(); 2], "{status}");
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn what_a_hook_adds_stays_at_its_origin_whatever_its_name() {
     each_of(CROSSING, async |adapter| {
         let other = FaultServer::start([Step::status(200)]);

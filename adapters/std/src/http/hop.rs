@@ -74,7 +74,7 @@ impl<X: Transport> Hops<'_, X> {
         response: &Response<X::Body>,
     ) -> Option<Redirect> {
         self.setup.redirects.filter(|&most| most > 0 && self.replayable)?;
-        let next = Redirect::next(previous, &self.original.uri, response.headers())?;
+        let next = Redirect::next(previous, &self.original.uri, response)?;
         let (method, status) = (self.original.method.as_str(), response.status().as_u16());
         let followed = is_followed(self.limit.call.safety(), method, status, !next.foreign);
         (followed && (self.crosses_origins || !next.foreign)).then_some(next)

@@ -31,4 +31,8 @@ pub trait Transport {
 /// In a request's extensions: a redirect has sent it to another origin. Nothing may add a
 /// credential to it, so it must pass no middleware.
 #[derive(Clone, Copy, Debug)]
-pub struct Foreign;
+#[non_exhaustive]
+pub struct Foreign {
+    /// Whether a body goes along. It does not after a 301, 302 or 303.
+    pub keeps_body: bool,
+}
