@@ -134,11 +134,13 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
+    /// The default's timeout is only a guess, and `slow.rs` has what follows that.
     #[test]
     fn a_client_that_gets_no_answers_retries_after_a_timeout_once_however_long_it_runs(
         breaker in origin(), policy in policy(), boot: u32, gaps in gaps(),
-        script in script(&[429, 500, 503]),
+        script in script(&[429, 500, 503]), timeout in 100..40_000u64,
     ) {
+        let policy = policy.attempt_timeout(Duration::from_millis(timeout));
         let origin = breaker.map_or_else(Origin::new, Origin::with_breaker);
         prop_assert!(run(&origin, &policy, boot, &gaps, &script).retries_after_timeouts <= 1);
     }

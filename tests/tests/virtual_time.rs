@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::ready;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -12,11 +13,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
+use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full};
 use redrive::{Key, Policy, Safety};
 use redrive_tokio::{Body, Driver, Options, Retry, RetryLayer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 const fn secs(seconds: u64) -> Duration {
@@ -127,6 +129,79 @@ async fn a_slow_call_that_works_without_redrive_works_with_the_default() {
             attempts
         );
     }
+}
+
+/// A body of two-second pieces that falls silent for five minutes before its last.
+struct Halting {
+    pieces: u64,
+    pause: Pin<Box<Sleep>>,
+}
+
+impl Halting {
+    const PIECE: u64 = 8192;
+
+    fn new(pieces: u64) -> Self {
+        Self { pieces, pause: Box::pin(sleep(secs(0))) }
+    }
+}
+
+impl http_body::Body for Halting {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let Some(left) = self.pieces.checked_sub(1) else { return Poll::Ready(None) };
+        std::task::ready!(self.pause.as_mut().poll(cx));
+        (self.pieces, self.pause) = (left, Box::pin(sleep(secs(if left == 1 { 300 } else { 2 }))));
+        Poll::Ready(Some(Ok(Frame::data(vec![7; Self::PIECE as usize].into()))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.pieces * Self::PIECE)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_waits_for_a_silent_body_that_could_not_be_fetched_again() {
+    let get = || Request::new(String::new());
+    let halting = |_| ready(Ok::<_, Infallible>(Response::new(Halting::new(100))));
+    let whole = Driver::default().send(get(), halting).await.unwrap();
+    let streamed = RetryLayer::default().layer(service_fn(halting)).oneshot(get()).await.unwrap();
+    assert_eq!(streamed.into_body().collect().await.unwrap().to_bytes(), whole.body());
+
+    // It has a validator, but this body has no transport to ask for the rest by.
+    let resumable = |_| {
+        let head = Response::builder().header("etag", r#""1""#);
+        ready(head.header("content-length", 100 * Halting::PIECE).body(Halting::new(100)))
+    };
+    let streamed = Driver::default().stream(get(), resumable).await.unwrap();
+    assert_eq!(streamed.into_body().collect().await.unwrap().to_bytes(), whole.body());
+
+    let (began, asked_at) = (Instant::now(), RefCell::new(Vec::new()));
+    let noting = |request| {
+        asked_at.borrow_mut().push(began.elapsed().as_secs());
+        resumable(request)
+    };
+    let _ = Driver::default().send(get(), noting).await;
+    assert_eq!(asked_at.borrow()[..2], [0, 196 + 30], "a download is resumed instead");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_waits_for_the_slow_answer_to_a_long_upload() {
+    let store = |request: Request<Body>| async {
+        request.into_body().collect().await?;
+        sleep(secs(90)).await;
+        Ok::<_, redrive_tokio::BoxError>(Response::new(String::new()))
+    };
+    let file = Body::rebuilt(async || Ok::<_, Infallible>(Halting::new(100)));
+    let response = Driver::default().send(Request::put("/").body(file).unwrap(), store).await;
+    assert_eq!(
+        response.unwrap().extensions().get::<redrive_tokio::Report>().unwrap().attempts(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]

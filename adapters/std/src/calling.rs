@@ -12,6 +12,7 @@ use redrive::{Action, Call, Effect, Outcome, Safety};
 use web_time::Instant;
 
 use crate::attempt::Attempt;
+use crate::cause::Cut;
 use crate::cause::Own;
 use crate::nest::Nest;
 use crate::origins::Name;
@@ -214,7 +215,7 @@ impl<Function, Classify, E: Debug + Display + 'static> State<'_, Function, Class
                         outcome.of_an_error()
                     }
                     None => {
-                        run.cut = Some(run.cut_at(terms, now));
+                        run.cut = Some(Cut::of(&run.call, terms.options, run.clock.tick(now)));
                         Outcome::transient(Effect::Unknown)
                     }
                 };

@@ -232,15 +232,6 @@ impl Run {
         action
     }
 
-    /// Why an attempt that was cut at `now` was.
-    #[cold]
-    pub(crate) fn cut_at(&self, terms: &Terms<'_>, now: Instant) -> Box<Cut> {
-        Box::new(match terms.options.is_cancelled() {
-            true => Cut::Cancelled,
-            false => Cut::TimedOut(self.call.limit_at(self.clock.tick(now))),
-        })
-    }
-
     /// The report of a call whose last action was `end`. `inner` is that of a retrying call which
     /// made its last attempt.
     #[inline]

@@ -127,7 +127,10 @@ impl<B: Body<Error: Into<BoxError>>> Watch<B> {
                     self.state = State::Reading(streaming, Some(resume));
                     continue;
                 }
-                (State::Reading(streaming, _), Some(body)) if !streaming.is_done() => {
+                (State::Reading(streaming, resume), Some(body)) if !streaming.is_done() => {
+                    if resume.is_none() {
+                        streaming.without_transport();
+                    }
                     (streaming, body)
                 }
                 _ => return Poll::Ready(None),

@@ -230,9 +230,22 @@ impl Call {
     }
 
     /// The timeout of the attempt in flight, counted anew from `at`, when its bytes last moved.
+    /// The default's becomes a last chance's once a long transfer has left no time for a retry.
     #[inline]
     pub fn timeout_after_progress(&self, at: Tick) -> Millis {
-        Millis(self.allowed.min(self.until_deadline(at).map_or(u32::MAX, |left| left.0)))
+        let until_deadline = self.until_deadline(at).map_or(u32::MAX, |left| left.0);
+        let end = at.since(self.clock).0.saturating_add(self.allowed);
+        Millis(self.allowed_ending(end).min(until_deadline))
+    }
+
+    /// The timeout of the attempt in flight, if it would be cut `span` after the latest reading.
+    #[inline]
+    fn allowed_ending(&self, span: u32) -> u32 {
+        // A download that has advanced gets its deadline back.
+        match self.has_advanced {
+            true => self.allowed,
+            false => self.allowed.max(self.left.allowance_ending(span, true)),
+        }
     }
 
     /// The time from `at` to a deadline that was set. The default's cuts nothing, so it has none.
@@ -246,15 +259,23 @@ impl Call {
     pub fn limit_at(&self, at: Tick) -> TimeLimit {
         match (self.until_deadline(at), self.left.timeout_kind) {
             (Some(Millis(0)), _) => TimeLimit::Deadline,
-            (_, LimitKind::Guess) => TimeLimit::DefaultTimeout(Millis(self.allowed)),
+            (_, LimitKind::Guess) => {
+                TimeLimit::DefaultTimeout(Millis(self.allowed_ending(at.since(self.clock).0)))
+            }
             _ => TimeLimit::AttemptTimeout(Millis(self.allowed)),
         }
     }
 
-    /// How long the attempt in flight may take to connect, where a driver can tell, and how long
-    /// its response's body may be silent. That is its timeout, unless it got a last chance's.
+    /// How long the attempt in flight may take to connect, where a driver can tell. That is its
+    /// timeout, unless it got a last chance's.
     pub const fn usual_timeout(&self) -> Millis {
         Millis(self.left.timeout)
+    }
+
+    /// How long a streamed body may be silent. If it cannot be resumed, cutting it gains nothing,
+    /// so the default gives it a last chance's time.
+    pub const fn silence_timeout(&self, can_resume: bool) -> Millis {
+        Millis(if can_resume { self.left.timeout } else { self.left.allowance(false) })
     }
 
     /// What the call may have done so far.

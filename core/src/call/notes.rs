@@ -44,6 +44,8 @@ pub(crate) enum Fare {
     AfterFailure,
     AfterThrottle,
     AfterTimeout,
+    /// Only the default's guess at a timeout ended the attempt, which may have been going well.
+    AfterCut,
 }
 
 /// The slot that an attempt needs next. It gets them in this order.

@@ -5,7 +5,7 @@ use core::num::NonZeroU32;
 use super::backoff::Jitter;
 
 /// What the default gives an attempt that no other could follow, since cutting it gains nothing.
-const LAST_CHANCE: u32 = 600_000;
+pub(crate) const LAST_CHANCE: u32 = 600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -61,10 +61,17 @@ pub(crate) enum LimitKind {
 }
 
 impl Schedule {
-    /// The next attempt's timeout, before any deadline cuts it.
+    /// An attempt's timeout, before any deadline cuts it.
     #[inline]
     pub(crate) const fn allowance(&self, is_repeatable: bool) -> u32 {
-        let is_last = !is_repeatable || self.retries == 0 || self.timeout >= self.deadline;
+        self.allowance_ending(self.timeout, is_repeatable)
+    }
+
+    /// The same, for a timeout that would cut its attempt `span` from now.
+    #[inline]
+    pub(crate) const fn allowance_ending(&self, span: u32, is_repeatable: bool) -> u32 {
+        let is_late = span >= self.deadline.saturating_sub(self.ceiling);
+        let is_last = !is_repeatable || self.retries == 0 || is_late;
         if is_last && matches!(self.timeout_kind, LimitKind::Guess) {
             LAST_CHANCE
         } else {

@@ -3,7 +3,7 @@
 use crate::call::machine::Call;
 use crate::call::notes::Fare;
 use crate::call::outcome::{Load, Outcome};
-use crate::call::schedule::LimitKind;
+use crate::call::schedule::{LAST_CHANCE, LimitKind};
 
 /// What the outcome shows of the server. Ask before the call takes it in.
 #[inline]
@@ -20,7 +20,15 @@ pub(super) fn waits_for_server(call: &Call) -> bool {
 
 /// Whether the next attempt follows one that only the default's guess at a timeout ended.
 pub(super) fn may_be_slow(call: &Call) -> bool {
-    call.notes.fare == Fare::AfterTimeout && call.left.timeout_kind == LimitKind::Guess
+    call.notes.fare == Fare::AfterCut
+}
+
+/// Whether the attempt that has just ended as `outcome` is such a one.
+pub(super) fn was_cut(call: &Call, outcome: &Outcome) -> bool {
+    call.left.timeout_kind == LimitKind::Guess
+        && call.allowed < LAST_CHANCE
+        && call.clock.since(call.sent_at).0 >= call.allowed
+        && !outcome.was_never_sent()
 }
 
 /// The time in which the attempt was expected to end, even if it was allowed longer.

@@ -4,6 +4,7 @@ use super::allowance::Allowance;
 use super::attempt;
 use super::breaker::Breaker;
 use super::budget::Budget;
+use super::doubt::Doubt;
 use super::latency::Latency;
 use super::pacer::Pacer;
 use super::recent::MEMORY;
@@ -30,6 +31,7 @@ pub(super) struct Health {
     pub(super) latency: Latency,
     pub(super) pacer: Pacer,
     pub(super) last_sent: u64,
+    pub(super) doubt: Doubt,
 }
 
 /// What is known of one account's rate limit.
@@ -51,6 +53,7 @@ impl Health {
             latency: Latency::new(),
             pacer: Pacer::new(breaker),
             last_sent: 0,
+            doubt: Doubt::new(),
         }
     }
 
@@ -94,14 +97,22 @@ impl Health {
         // What is sent while all is well goes unrecorded.
         let quiet = self.now - self.last_sent.max(sent);
         call.notes.fare == Fare::AfterTimeout
-            && !attempt::may_be_slow(call)
             && !self.budget.has_full_reserve()
             && !self.latency.has_answer_after(sent)
             && quiet >= u64::from(attempt::timeout(call).max(next_call))
     }
 
+    /// Pays for a retry after the call's timeout, from the reserve unless a later request overtook it.
+    pub(super) fn pay_for_timeout(&mut self, call: &Call) -> bool {
+        match self.latency.has_answer_after(self.time_of(call.sent_at)) {
+            true => self.budget.spend(),
+            false => self.budget.spend_reserve(call),
+        }
+    }
+
     /// Takes in the answer to an attempt that was sent at `sent`.
     pub(super) fn answered(&mut self, call: &Call, sent: u64) {
+        self.doubt.answered(sent);
         let wary = self.pacer.why().is_some() || self.now < self.forfeited_at + MEMORY;
         let slow = self.latency.answered(sent, self.now, attempt::timeout(call), wary);
         // A call that takes no slots cannot show whether fewer would help.

@@ -21,11 +21,20 @@ pub(super) struct Latency {
     newest_answered: u64,
     /// When an answer last came that the default's timeout would have cut.
     outlasted_at: u64,
+    /// Whether the latest answer was such a one, and no later request had overtaken it.
+    is_backed_up: bool,
 }
 
 impl Latency {
     pub(super) const fn new() -> Self {
-        Self { usual: None, sampled_at: 0, slow_since: None, newest_answered: 0, outlasted_at: 0 }
+        Self {
+            usual: None,
+            sampled_at: 0,
+            slow_since: None,
+            newest_answered: 0,
+            outlasted_at: 0,
+            is_backed_up: false,
+        }
     }
 
     pub(super) fn sampled_at(&self) -> Option<u64> {
@@ -34,7 +43,7 @@ impl Latency {
 
     /// Whether answers usually take so long that the default's timeout would cut good work.
     pub(super) fn is_long(&self) -> bool {
-        self.usual.is_some_and(|usual| usual > LONG * 1000)
+        self.is_backed_up || self.usual.is_some_and(|usual| usual > LONG * 1000)
     }
 
     /// Whether answers show that the default's timeout was too short for a request sent then.
@@ -58,6 +67,7 @@ impl Latency {
         let (took, timeout) = ((now - sent) * 1000, u64::from(timeout) * 1000);
         let is_overtaken = self.is_overtaken(sent, now);
         self.newest_answered = self.newest_answered.max(sent);
+        self.is_backed_up = now - sent >= 2 * LONG && !is_overtaken;
         if now - sent >= 2 * LONG {
             self.outlasted_at = now;
         }

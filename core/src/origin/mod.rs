@@ -8,6 +8,7 @@ mod attempt;
 pub(crate) mod breaker;
 pub(crate) mod budget;
 mod declared;
+mod doubt;
 mod health;
 mod latency;
 mod lock;

@@ -19,6 +19,8 @@ const CUT: u64 = 85;
 const SLOWEST: u64 = ONE / 5;
 /// The pacer stops once no call has had to stand in line for this long.
 const LINGER: u64 = 10_000;
+/// Slots are booked this far ahead only by calls that have stood in line for many seconds.
+const LONG_LINE: u32 = 1000;
 /// One bad header cannot hold other calls for longer.
 pub(super) const LONGEST_HOLD: u32 = 60_000;
 
@@ -182,10 +184,7 @@ impl Pacer {
             self.slow = self.slow.saturating_add(1);
             let is_queue = self.slow >= SHORT_RUN && is_news && self.recent.is_telling(now);
             if is_queue {
-                // A slow client is likely one of many, whose steps add up.
-                let step =
-                    (self.recent.rate(self.recent.answers, now) / 16).clamp(ONE / 6, ONE * 3 / 10);
-                self.cut(Holdup::Queueing, Some(step), now);
+                self.cut(Holdup::Queueing, Some(self.step_after_queue(now)), now);
             }
             return is_queue && self.vain_cuts > 1;
         }
@@ -199,6 +198,22 @@ impl Pacer {
         }
         self.raise(now);
         false
+    }
+
+    /// What each answer adds to the rate after a cut for queueing.
+    fn step_after_queue(&self, now: u64) -> u64 {
+        // A slow client is likely one of many, whose steps add up.
+        let step = (self.recent.rate(self.recent.answers, now) / 16).clamp(ONE / 6, ONE * 3 / 10);
+        match self.pace {
+            // The queue has come back under a long line, so the limit is a lasting one. Smaller
+            // steps keep the rate nearer to it.
+            Some(Pace { why: Holdup::Queueing, step: Some(earlier), .. })
+                if self.slots.backlog(now) > LONG_LINE =>
+            {
+                step.min(earlier / 8 * 7).max(ONE / 25)
+            }
+            _ => step,
+        }
     }
 
     /// Notes how many attempts an answer took.

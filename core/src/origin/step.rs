@@ -29,16 +29,23 @@ impl Step<'_> {
         if call.notes.holdup.is_none() {
             call.notes.due_since = call.clock;
         }
+        self.health.doubt.excuse(call);
+        let may_be_slow = attempt::may_be_slow(call);
+        let is_overtaken = self.health.latency.has_answer_after(self.health.time_of(call.sent_at));
+        let needs_time = self.health.was_cut_short(call) || (may_be_slow && !is_overtaken);
         if let Err(action) = self.clear(call) {
             return action;
         }
         self.health.last_sent = self.health.now;
         let (age, place) = (waiting::age(call), self.limit.allowance.count(self.health.now));
         call.notes = Notes { age, place, ..Notes::BLANK };
+        if needs_time {
+            self.health.doubt.tries(self.health.now);
+        }
         // Cutting an attempt gains nothing if no retry could follow, unless the server is down.
         let Health { budget, pacer, latency, now, .. } = &*self.health;
         let is_last = !budget.has_reserve() && pacer.down_for(*now).is_none();
-        if call.left.budget && (is_last || latency.is_long()) {
+        if call.left.budget && (needs_time || is_last || latency.is_long()) {
             call.send_last_chance()
         } else {
             call.send()
@@ -68,9 +75,8 @@ impl Step<'_> {
             let must_go = must_go || !call.left.budget;
             waiting::for_pacer(&mut self.limit.pacer, Stage::Account, call, must_go, now)?;
             if attempt::waits_for_server(call) && cooldown.is_none() {
-                // A server that seems to be down may be so only for the other calls.
-                let must_go = (call.attempts == 0 && self.health.pacer.down_for(now).is_some())
-                    || self.health.was_cut_short(call);
+                // A server that seems to be down or full may be so only for the other calls.
+                let must_go = call.attempts == 0 || self.health.doubt.covers(call);
                 waiting::for_pacer(&mut self.health.pacer, Stage::Server, call, must_go, now)?;
             }
         }
@@ -94,14 +100,13 @@ impl Step<'_> {
             Fare::Prepaid if self.health.forfeited_at < sent => true,
             Fare::AfterThrottle if is_metered && call.left.shared_pause => true,
             _ if self.health.was_cut_short(call) => true,
-            Fare::AfterTimeout => {
-                let paid = match self.health.latency.has_answer_after(sent) {
-                    true => self.health.budget.spend(),
-                    false => self.health.budget.spend_reserve(call),
-                };
-                // If the default cut it too soon, a call that got its retry will show that.
-                let waits = attempt::may_be_slow(call) && waiting::age(call) < 2 * LONGEST_HOLD;
-                if !paid && waits && QUIET < call.left.deadline {
+            Fare::AfterTimeout => self.health.pay_for_timeout(call),
+            Fare::AfterCut => {
+                let is_covered = self.health.doubt.covers(call);
+                let is_late = call.left.deadline < QUIET + waiting::LATE_TIMER;
+                let paid = self.health.pay_for_timeout(call)
+                    || (is_covered && (is_late || self.health.doubt.is_turn(now)));
+                if !paid && !is_late && (is_covered || waiting::age(call) < 2 * LONGEST_HOLD) {
                     return Err(waiting::sleep(Holdup::Budget, QUIET, call));
                 }
                 paid
@@ -137,9 +142,10 @@ impl Step<'_> {
         call.notes.fare = if is_prepaid { Fare::Prepaid } else { fare };
         let is_out_of_patience =
             call.left.shared_pause && waiting::is_out_of_patience(&self.health.pacer, call, now);
+        let timed_out = matches!(fare, Fare::AfterTimeout | Fare::AfterCut);
         if is_out_of_patience || self.health.is_hopeless(call) {
             call.give_up(Reason::Overloaded)
-        } else if fare == Fare::AfterTimeout && !self.health.latency.has_answer_after(sent) {
+        } else if timed_out && !self.health.latency.has_answer_after(sent) {
             budget::spread(call)
         } else {
             action
@@ -182,6 +188,10 @@ impl Step<'_> {
                 if counts && !health.latency.is_overtaken(sent, now) {
                     health.pacer.refused(refusal, now);
                 }
+                if attempt::was_cut(call, outcome) {
+                    return Fare::AfterCut;
+                }
+                health.doubt.failed();
                 if refusal.timed_out { Fare::AfterTimeout } else { Fare::AfterFailure }
             }
         }

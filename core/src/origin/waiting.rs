@@ -11,8 +11,11 @@ use super::slots::{self, Slots};
 use crate::call::failure::Reason;
 use crate::call::machine::{Action, Call};
 use crate::call::notes::{Holdup, Stage};
-use crate::call::schedule::LimitKind;
+use crate::call::schedule::{LAST_CHANCE, LimitKind};
 use crate::time::{Millis, saturate};
+
+/// What a call that must go keeps of its deadline, so that a late timer does not end it.
+pub(super) const LATE_TIMER: u32 = 2000;
 
 /// For how long the next attempt has been due.
 fn waited(call: &Call) -> u32 {
@@ -32,10 +35,10 @@ pub(super) fn sleep(why: Holdup, wait: u32, call: &mut Call) -> Action {
 /// Whether the server has been down for as long as this call waits for one. That is about as long
 /// as its backoff would last, unless the server has asked it to wait or may only be slow.
 pub(super) fn is_out_of_patience(pacer: &Pacer, call: &Call, now: u64) -> bool {
-    let patience = if pacer.is_promised() || attempt::may_be_slow(call) {
-        LONGEST_HOLD
-    } else {
-        call.left.cap
+    let patience = match (attempt::may_be_slow(call), pacer.is_promised()) {
+        (true, _) => LAST_CHANCE,
+        (_, true) => LONGEST_HOLD,
+        _ => call.left.cap,
     };
     pacer.down_for(now).is_some_and(|down| saturate(down).min(age(call)) / 2 >= patience)
 }
@@ -97,10 +100,11 @@ pub(super) fn for_pacer(
 ) -> Result<(), Action> {
     let (Some(spacing), Some(why)) = (pacer.spacing(now), pacer.why()) else { return Ok(()) };
     // A deadline that was set also cuts the attempt, so a fifth of the time is kept for that.
-    // So it is for a retry that must go, which a late timer would otherwise end.
-    let keeps =
-        call.left.deadline_kind == LimitKind::Set || (must_go && attempt::may_be_slow(call));
-    let kept = if keeps { waited(call) / 4 } else { 0 };
+    let kept = match call.left.deadline_kind {
+        LimitKind::Set => waited(call) / 4,
+        _ if must_go => LATE_TIMER,
+        _ => 0,
+    };
     let room = call.left.deadline.saturating_sub(kept);
     let wait = match book(&mut pacer.slots, spacing, stage, room, call, now) {
         Some(0) => return Ok(()),

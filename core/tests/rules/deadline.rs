@@ -153,10 +153,31 @@ fn a_success_that_is_reported_past_the_deadline_is_still_a_success() {
 fn an_upload_that_advances_is_cut_only_by_a_deadline_that_someone_chose() {
     let timeout =
         |policy: Policy, at| in_flight(&policy, Safety::Read).timeout_after_progress(Tick(at));
-    assert_eq!(timeout(STEADY, 500_000), Millis(30_000));
     assert_eq!(timeout(STEADY.no_deadline(), 500_000), Millis(30_000));
     let chosen = STEADY.deadline(secs(120));
     assert_eq!(timeout(chosen, 10_000), Millis(30_000));
     assert_eq!(timeout(chosen, 110_000), Millis(10_000));
     assert_eq!(timeout(chosen, 500_000), Millis(0));
+}
+
+#[test]
+fn a_transfer_that_has_left_no_time_for_a_retry_is_not_cut_by_the_default() {
+    let mut call = in_flight(&STEADY, Safety::Read);
+    assert_eq!(call.timeout_after_progress(Tick(89_699)), Millis(30_000));
+    assert_eq!(call.limit_at(Tick(119_699)), TimeLimit::DefaultTimeout(Millis(30_000)));
+    assert_eq!(call.timeout_after_progress(Tick(89_700)), Millis(600_000));
+    assert_eq!(call.limit_at(Tick(689_700)), TimeLimit::DefaultTimeout(Millis(600_000)));
+
+    call.advanced();
+    assert_eq!(call.timeout_after_progress(Tick(500_000)), Millis(30_000), "it can be resumed");
+    let chosen = in_flight(&STEADY.attempt_timeout(secs(30)), Safety::Read);
+    assert_eq!(chosen.timeout_after_progress(Tick(500_000)), Millis(30_000));
+}
+
+#[test]
+fn the_default_bears_a_silent_body_for_longer_if_it_cannot_be_resumed() {
+    let silences =
+        |policy| [true, false].map(|can| in_flight(&policy, Safety::Read).silence_timeout(can).0);
+    assert_eq!(silences(STEADY), [30_000, 600_000]);
+    assert_eq!(silences(STEADY.attempt_timeout(secs(2))), [2000, 2000]);
 }

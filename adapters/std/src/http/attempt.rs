@@ -122,6 +122,10 @@ impl Fetch {
                 let sent = reached && !limit.queued.load(Relaxed);
                 let result = match (head, &mut *last) {
                     (Some(Ok(())), Some(received)) => {
+                        if self.is_long_download(&received.response) {
+                            // If it stalls it is better resumed than waited for, however late.
+                            limit.call.advanced();
+                        }
                         self.receive::<T, X>(terms, received, &limit).await
                     }
                     (Some(Err(fault)), _) if T::BLOCKS && limit.left(T::now()).is_none() => {
@@ -137,7 +141,7 @@ impl Fetch {
                 let mut outcome = match result {
                     Ok(outcome) => outcome,
                     Err(Halt::Over(outcome)) => {
-                        run.cut = Some(run.cut_at(terms, now));
+                        run.cut = Some(Cut::of(&limit.call, terms.options, run.clock.tick(now)));
                         outcome
                     }
                     Err(Halt::Fault(fault)) => {
@@ -169,6 +173,12 @@ impl Fetch {
                 action = self.failed(terms, run, outcome, status, now);
             }
         }
+    }
+
+    fn is_long_download<B: Body>(&self, response: &Response<B>) -> bool {
+        let is_long = || response.body().size_hint().lower() > SMALL_BYTES as u64;
+        self.joint.is_some()
+            || (self.head.method == Method::GET && is_long() && Joint::begin(response).is_some())
     }
 
     /// Ends an attempt that failed. One that took a download further costs no retry.

@@ -32,6 +32,7 @@ pub struct Streaming {
     /// A body with no declared length, such as a watch, may be silent for ever.
     has_length: bool,
     length: Option<u64>,
+    has_transport: bool,
     resumable: Option<(Setup, Options, Fetch)>,
 }
 
@@ -82,7 +83,7 @@ impl Streaming {
         });
         let has_own_deadline = options.rare.as_ref().is_some_and(|rare| rare.deadline.is_some());
         (has_length || has_own_deadline || resumable.is_some())
-            .then(|| Box::new(Self { run, has_length, length, resumable }))
+            .then(|| Box::new(Self { run, has_length, length, has_transport: true, resumable }))
     }
 
     /// How many bytes the caller will get after those that the attempt read, if that is known.
@@ -90,26 +91,30 @@ impl Streaming {
         self.length
     }
 
+    /// Says that the adapter has no transport to resume by, so that silence is borne for longer.
+    pub fn without_transport(&mut self) {
+        self.has_transport = false;
+    }
+
     /// How long the caller may be kept waiting, from `now`, for more of the body.
     pub fn limit(&self, now: Instant) -> Limit {
-        let (call, tick) = (&self.run.call, self.run.clock.tick(now));
-        let silence = if self.has_length { call.usual_timeout() } else { Millis(u32::MAX) };
-        Limit::new(
-            call,
-            tick,
-            now,
-            call.until_deadline(tick).map_or(silence, |left| left.min(silence)),
-        )
+        let (call, tick, silence) = (&self.run.call, self.run.clock.tick(now), self.silence());
+        let left = call.until_deadline(tick).map_or(silence, |left| left.min(silence));
+        Limit::new(call, tick, now, left)
+    }
+
+    fn silence(&self) -> Millis {
+        match self.has_length {
+            true => self.run.call.silence_timeout(self.has_transport && self.resumable.is_some()),
+            false => Millis(u32::MAX),
+        }
     }
 
     /// The error of a body that was silent until its limit passed, at `now`.
     pub fn silent(&self, now: Instant) -> BoxError {
         let text = match self.run.call.until_deadline(self.run.clock.tick(now)) {
             Some(Millis(0)) => "the response's body timed out at the deadline".into(),
-            _ => format!(
-                "the response's body timed out: it was silent for {}",
-                self.run.call.usual_timeout()
-            ),
+            _ => format!("the response's body timed out: it was silent for {}", self.silence()),
         };
         std::io::Error::new(std::io::ErrorKind::TimedOut, text).into()
     }
