@@ -132,11 +132,11 @@ impl<'a> IntoFuture for Sending<'a> {
     fn into_future(self) -> Self::IntoFuture {
         let Client { reqwest, setup } = self.client;
         Box::pin(async move {
-            let request =
+            let mut request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
             let (mut first, mut begun) = (None, None);
             if let (Some((copy, read)), Some(first)) =
-                (start(&mut first, setup, &request, &self.extensions), &mut first)
+                (start(&mut first, setup, &mut request, &self.extensions), &mut first)
             {
                 begun = match first.head::<Tokio, _>(pin!(Leg::send(reqwest, copy, read))).await {
                     Some(Ok(response)) => match at_once(first, response) {

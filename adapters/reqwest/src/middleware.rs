@@ -114,14 +114,14 @@ impl Middleware for RetryMiddleware {
     // Not through `async_trait`, whose future holds each argument twice.
     fn handle<'a: 'f, 'e: 'f, 'n: 'f, 'f>(
         &'a self,
-        request: Request,
+        mut request: Request,
         extensions: &'e mut Extensions,
         next: Next<'n>,
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
         Box::pin(async move {
             let (mut first, mut begun) = (None, None);
             let sending =
-                start(&mut first, &self.setup, &request, extensions).map(|(copy, read)| {
+                start(&mut first, &self.setup, &mut request, extensions).map(|(copy, read)| {
                     if self.below.is_some() {
                         extensions.insert(Read(read));
                     }

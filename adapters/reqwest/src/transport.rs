@@ -25,16 +25,18 @@ use crate::payload::{Payload, is_short};
 pub(crate) fn start<'a>(
     first: &mut Option<First<'a>>,
     setup: &'a Setup,
-    request: &Request,
+    request: &mut Request,
     settings: &Extensions,
 ) -> Option<(Request, Option<u32>)> {
-    let url = request.url();
+    (request.timeout().is_none() && request.body().is_none_or(is_short)).then_some(())?;
+    let (mut headers, url) = (take(request.headers_mut()), request.url());
     let (origin, path) =
         ((url.scheme(), url.authority()), &url[Position::BeforePath..Position::AfterQuery]);
     let outline =
-        Outline { method: request.method(), origin, path, headers: request.headers(), settings };
-    let is_plain = request.timeout().is_none() && request.body().is_none_or(is_short);
-    (is_plain && First::start::<Tokio>(first, setup, outline)).then_some(())?;
+        Outline { method: request.method(), origin, path, headers: &mut headers, settings };
+    let is_due = First::start::<Tokio>(first, setup, outline);
+    *request.headers_mut() = headers;
+    is_due.then_some(())?;
     Some((copy(request), read(request.method(), first.as_ref()?.safety(), 1)))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
 use redrive_std::adapter::{Fault, First, Outline, Received, Rest, Setup};
@@ -114,9 +115,11 @@ where
             (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         Box::pin(async move {
             let mut first = None;
-            let length = request.body().size_hint().exact();
-            let is_due = is_short(request.body())
-                && First::start::<Tokio>(&mut first, &setup, outline(&request));
+            let (mut head, body) = request.into_parts();
+            let length = body.size_hint().exact();
+            let is_due =
+                is_short(&body) && First::start::<Tokio>(&mut first, &setup, outline(&mut head));
+            let request = Request::from_parts(head, body);
             let head = match (&mut first, is_due) {
                 (Some(first), true) => {
                     let head = first.head::<Tokio, _>(pin!(ready.call(request.clone()))).await;
@@ -136,17 +139,16 @@ where
 }
 
 #[inline]
-fn outline<B>(request: &Request<B>) -> Outline<'_> {
-    let uri = request.uri();
+fn outline(Parts { method, uri, headers, extensions, .. }: &mut Parts) -> Outline<'_> {
     Outline {
-        method: request.method(),
+        method,
         origin: (
             uri.scheme_str().unwrap_or_default(),
             uri.authority().map_or("", |at| at.as_str()),
         ),
         path: uri.path_and_query().map_or("/", |path| path.as_str()),
-        headers: request.headers(),
-        settings: request.extensions(),
+        headers,
+        settings: extensions,
     }
 }
 

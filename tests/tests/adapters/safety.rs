@@ -294,3 +294,16 @@ async fn options_and_a_key_whose_result_was_not_unwrapped_are_not_dropped() -> a
     assert!(call.says("key is empty") && server.requests() == 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stated_safety_outranks_the_route_on_every_attempt() {
+    each(async |adapter| {
+        let server = FaultServer::start([Step::status(503), Step::status(200)]);
+        let request = post(&server).extension(Safety::Repeatable).body("")?;
+        let keyed = QUICK.unlisted(redrive::Unlisted::Keyed);
+        assert!(adapter.with(keyed).call(request).await.is_ok());
+        assert!(server.seen().iter().all(|seen| seen.key().is_none()));
+        Ok(())
+    })
+    .await;
+}

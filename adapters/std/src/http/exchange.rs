@@ -4,16 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Extensions;
 use http::request::Parts;
-use http::{Extensions, HeaderValue};
-use redrive::{Action, Download, KeyError, Reason};
+use redrive::{Action, Download, Reason};
 
 use super::attempt::Fetch;
 use super::extensions;
 use super::fault::Fault;
 use super::first::First;
-use super::hop::{KEY, key_in};
 use super::joint::Joint;
+use super::plan::plan;
 use super::received::Received;
 use super::streaming::Streaming;
 use super::token::Bearer;
@@ -26,7 +26,7 @@ use crate::run::{Run, Terms};
 use crate::setup::Setup;
 use crate::throttles::Caller;
 use crate::timer::Timer;
-use crate::{BoxError, Error, Options, Reading, Report};
+use crate::{Error, Options, Reading, Report};
 
 type Ended<B> = Result<(Received<B>, Option<Box<Streaming>>), Error>;
 
@@ -121,11 +121,13 @@ impl<'a> Exchange<'a> {
         head: Option<Result<Received<X::Body>, Fault>>,
     ) -> impl Future<Output = Ended<X::Body>> {
         async move {
-            if let Err(error) = self.plan() {
-                return Err(Error::refused(error, self.options.resumed_effect()));
-            }
             let Self { setup, options, fetch, strict } = self;
-            let config = &*setup.retry.0;
+            let (config, Parts { method, uri, headers, .. }) = (&*setup.retry.0, &mut fetch.head);
+            let path = uri.path_and_query().map_or("/", |path| path.as_str());
+            options.safety = first.as_ref().map(First::safety).or(options.safety);
+            if let Err(error) = plan(config, options, method, path, headers) {
+                return Err(Error::refused(error, options.resumed_effect()));
+            }
             let origin = Some(config.origins.lease(Name::of_request(&fetch.head)));
             let (terms, mut last) = (Terms { config, options, origin }, None);
             let (mut run, action, begun) = match first {
@@ -175,35 +177,6 @@ impl<'a> Exchange<'a> {
                 last => Err(gave_up(report, run, fetch, last)),
             }
         }
-    }
-
-    /// Finds the call's safety, and leaves its key in both the request and the options.
-    #[inline]
-    fn plan(&mut self) -> Result<(), BoxError> {
-        let (config, options, head) =
-            (&*self.setup.retry.0, &mut self.options, &mut self.fetch.head);
-        if options.snapshot().is_some() && options.key.is_none() {
-            options.key = key_in(&head.headers);
-        }
-        options.settle(config)?;
-        if let Some(key) = &options.key {
-            let header = HeaderValue::from_str(key)?;
-            if *head.headers.entry(KEY).or_insert(header) != **key {
-                return Err(KeyError::Ambiguous.into());
-            }
-        }
-        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let policy = options.policy_or(&config.policy);
-        let plan = policy.plan(head.method.as_str(), path, &head.headers, options.safety)?;
-        options.safety = Some(plan.safety);
-        if plan.needs_key {
-            options.make_key(config)?;
-            head.headers
-                .insert(KEY, HeaderValue::from_str(options.key.as_deref().unwrap_or_default())?);
-        } else if plan.has_key && options.key.is_none() {
-            options.key = key_in(&head.headers);
-        }
-        Ok(())
     }
 }
 

@@ -5,22 +5,32 @@ use redrive::{Key, KeyError};
 
 use crate::{Deadline, Options};
 
+const BLANK: Options =
+    Options { safety: None, key: None, made_key: false, hedges: false, rare: None };
+
 #[inline]
 pub(super) fn options(extensions: &Extensions) -> Options {
-    let blank = Options { safety: None, key: None, made_key: false, hedges: false, rare: None };
-    if extensions.is_empty() { blank } else { read(extensions, blank) }
+    plain(extensions).unwrap_or_else(|| with_usual(extensions, rarer(extensions)))
 }
 
-fn read(extensions: &Extensions, blank: Options) -> Options {
-    let (safety, key) = (extensions.get().copied(), extensions.get::<Key>());
-    let has_more = extensions.len() > usize::from(safety.is_some()) + usize::from(key.is_some());
-    let mut options = if has_more { rarer(extensions, blank) } else { blank };
-    options.safety = safety.or(options.safety);
-    key.into_iter().fold(options, Options::key)
+/// The settings, if there is no extension but a safety and a key.
+#[inline]
+pub(super) fn plain(extensions: &Extensions) -> Option<Options> {
+    if extensions.is_empty() {
+        return Some(BLANK);
+    }
+    let options = with_usual(extensions, BLANK);
+    let read = usize::from(options.safety.is_some()) + usize::from(options.key.is_some());
+    (read == extensions.len()).then_some(options)
 }
 
-fn rarer(extensions: &Extensions, blank: Options) -> Options {
-    let mut options = extensions.get().cloned().unwrap_or(blank);
+fn with_usual(extensions: &Extensions, mut options: Options) -> Options {
+    options.safety = extensions.get().copied().or(options.safety);
+    extensions.get::<Key>().into_iter().fold(options, Options::key)
+}
+
+fn rarer(extensions: &Extensions) -> Options {
+    let mut options = extensions.get().cloned().unwrap_or(BLANK);
     // An extension may be of any type, so a `Key::new(..)` with its `?` forgotten compiles.
     let key = extensions.get::<Result<Key, KeyError>>();
     options = key.into_iter().flatten().fold(options, Options::key);

@@ -13,7 +13,8 @@ use http::{Extensions, HeaderMap, Method, StatusCode};
 use redrive::body::SMALL_BYTES;
 use redrive::{Action, Answer, Outcome, Safety};
 
-use super::hop::key_in;
+use super::extensions;
+use super::plan::plan;
 use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
@@ -23,7 +24,6 @@ use crate::timer::{Alarm, Timer};
 use crate::{Options, Report, trace};
 
 /// A request, as far as [`First`] looks at it.
-#[derive(Clone, Copy)]
 pub struct Outline<'a> {
     /// Its method.
     pub method: &'a Method,
@@ -31,15 +31,15 @@ pub struct Outline<'a> {
     pub origin: (&'a str, &'a str),
     /// Its URL's path and query.
     pub path: &'a str,
-    /// Its headers.
-    pub headers: &'a HeaderMap,
+    /// Its headers, to which the call's key is added.
+    pub headers: &'a mut HeaderMap,
     /// Its settings.
     pub settings: &'a Extensions,
 }
 
-/// The first attempt of a call that needs no hook, token, new key or setting. It lets an async adapter
-/// send such a request in its own types, and pay for an `Exchange` only if that does not end the
-/// call. The request's body must be short and in memory.
+/// The first attempt of a call that has no hook, no token, and no setting but its safety and key. It
+/// lets an async adapter send such a request in its own types, and pay for an `Exchange` only if
+/// that does not end the call. The request's body must be short and in memory.
 pub struct First<'a> {
     terms: Terms<'a>,
     key: Option<Arc<str>>,
@@ -58,18 +58,17 @@ impl<'a> First<'a> {
         let config = &*setup.retry.0;
         let has_hooks = !config.before_attempt.is_empty() || config.response_rule.is_some();
         let has_extras = setup.tokens.is_some() || setup.hedge_after.is_some() || trace::is_on();
-        if has_hooks || has_extras || !request.settings.is_empty() {
+        if has_hooks || has_extras {
             return false;
         }
-        let plan = config.policy.plan(request.method.as_str(), request.path, request.headers, None);
-        let Some(plan) = plan.ok().filter(|plan| !plan.needs_key) else { return false };
-        let key = plan.has_key.then(|| key_in(request.headers)).flatten();
+        let Some(mut options) = extensions::plain(request.settings) else { return false };
+        let planned = plan(config, &mut options, request.method, request.path, request.headers);
+        let Ok(safety) = planned else { return false };
         let (kind, place_name) = request.origin;
         let origin = Some(config.origins.lease(Name { place: place_name, kind }));
-        let terms = Terms { config, options: Options::only(plan.safety), origin };
-        let run =
-            Run::start(&terms, Nest::start(terms.options.writes_afresh()), T::now(), |call| call);
-        let first = place.insert(Self { terms, key, run, action: Action::Done });
+        let terms = Terms { config, options: Options::only(safety), origin };
+        let run = Run::start(&terms, Nest::start(options.writes_afresh()), T::now(), |call| call);
+        let first = place.insert(Self { terms, key: options.key, run, action: Action::Done });
         let caller = || Caller { scope: None, target: request.path, headers: request.headers };
         first.run.take_seat(&first.terms, caller);
         first.action = first.run.poll(&first.terms, first.run.clock.latest);

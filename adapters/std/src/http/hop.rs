@@ -1,29 +1,21 @@
 //! One attempt's request and its redirects, up to the head of the last response.
 
-use std::sync::Arc;
-
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use http::{HeaderValue, Response};
 use redrive::redirect::{crosses_origins, is_followed};
-use redrive::{Effect, Key, Outcome};
+use redrive::{Effect, Outcome};
 
 use super::fault::Fault;
 use super::joint::Joint;
 use super::limit::Limit;
+use super::plan::KEY;
 use super::received::Received;
 use super::redirect::Redirect;
 use super::transport::Transport;
 use crate::BoxError;
 use crate::setup::Setup;
 use crate::timer::Timer;
-
-pub(super) const KEY: HeaderName = HeaderName::from_static(Key::HEADER);
-
-/// The key that a request's own header gives.
-pub(super) fn key_in(headers: &HeaderMap) -> Option<Arc<str>> {
-    Some(headers.get(KEY)?.to_str().ok()?.into())
-}
 
 pub(super) struct Hops<'a, X> {
     pub(super) setup: &'a Setup,

@@ -8,6 +8,7 @@ pub(crate) mod first;
 mod hop;
 mod joint;
 pub(crate) mod limit;
+mod plan;
 pub(crate) mod reader;
 pub(crate) mod received;
 mod redirect;
