@@ -21,6 +21,33 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     /// The loop is the caller's, so a socket can borrow its buffers, and nothing limits how long
     /// it lasts. The policy gives only the waits, which start anew once a connection has stayed up
     /// for a minute.
+    ///
+    /// On mains power, [`Policy::RECONNECT`](crate::Policy::RECONNECT) keeps them under a minute.
+    ///
+    /// ```
+    /// use embedded_hal_async::delay::DelayNs;
+    /// use redrive_embedded::Retry;
+    ///
+    /// struct Socket<'a>(&'a mut [u8]);
+    ///
+    /// async fn connect(buffer: &mut [u8]) -> Result<Socket<'_>, ()> {
+    ///     Ok(Socket(buffer))
+    /// }
+    ///
+    /// async fn serve(_socket: Socket<'_>) {}
+    ///
+    /// async fn stay_connected(retry: &mut Retry<impl DelayNs>) {
+    ///     let (mut reconnect, mut buffer) = (retry.reconnect(), [0; 1024]);
+    ///     loop {
+    ///         if let Ok(socket) = connect(&mut buffer).await {
+    ///             reconnect.connected();
+    ///             serve(socket).await;
+    ///         }
+    ///         // `true`, or an `Outcome`, says that another try is worthwhile.
+    ///         reconnect.wait(true).await;
+    ///     }
+    /// }
+    /// ```
     pub fn reconnect(&mut self) -> Reconnecting<'_, D, C> {
         let seed = self.next_seed();
         let backoff = Reconnect::new(&self.policy, seed);

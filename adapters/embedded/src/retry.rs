@@ -69,6 +69,9 @@ impl<D, C, K, O> Retry<D, C, K, O> {
     /// The bytes must come from a hardware generator. A counter, a clock or a seeded generator
     /// starts over after a reboot. The server then takes a new write for an old one, and answers
     /// it with success without doing it.
+    ///
+    /// To pass the result on as a `Retry<impl DelayNs>`, give a function pointer: `.keys(entropy as
+    /// fn() -> _)`.
     pub fn keys<N: FnMut() -> Option<[u8; 16]>>(self, entropy: N) -> Retry<D, C, N, O> {
         let Self { delay, clock, origin, uplink, policy, seed, wall, .. } = self;
         Retry { delay, clock, entropy, origin, uplink, policy, seed, wall }

@@ -92,6 +92,20 @@ impl<'a> Storm<'a> {
     }
 
     /// Scripts the server, in place of the scenario's faults, latency, capacity and quota.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use redrive::Policy;
+    /// use redrive_sim::{Reply, Scenario, Storm};
+    ///
+    /// let batch = Scenario { rate: 0.0, burst: 200, ..Scenario::DEFAULT };
+    /// let storm = Storm::new(batch).server(|request| match request.attempt {
+    ///     1 | 2 => Reply::status(429).retry_after(Duration::from_secs(1)),
+    ///     _ if request.luck < 0.05 => Reply::LOST,
+    ///     _ => Reply::status(200).after(Duration::from_millis(30)),
+    /// });
+    /// assert_eq!(storm.run(&Policy::DEFAULT).unwrap().failed, 0);
+    /// ```
     pub fn server(self, reply: impl FnMut(&Request) -> Reply + 'a) -> Self {
         Self { server: Some(Box::new(reply)), ..self }
     }

@@ -55,6 +55,42 @@ pub enum Action {
 /// };
 /// assert_eq!((result, call.attempts()), (Ok(()), 2));
 /// ```
+///
+/// # In a superloop or an interrupt
+///
+/// A call never blocks, and polling it early is harmless. While an attempt is in flight, `poll`
+/// also notices its timeout, and a report that comes after that is ignored.
+///
+/// ```
+/// use redrive::{Action, Call, Failure, Outcome, Tick};
+///
+/// trait Modem {
+///     /// Abandons any earlier attempt, and starts this one.
+///     fn start(&mut self, attempt: u32);
+///     /// An attempt that has ended since the last look.
+///     fn finished(&mut self) -> Option<(u32, Outcome)>;
+/// }
+///
+/// /// Call it on each pass of the loop, until it gives a result.
+/// fn tick(call: &mut Call, modem: &mut impl Modem, now: Tick) -> Option<Result<(), Failure>> {
+///     let action = match modem.finished() {
+///         Some((attempt, outcome)) => call.report(attempt, outcome, now),
+///         None => call.poll(now),
+///     };
+///     match action {
+///         Action::Send { attempt, .. } => modem.start(attempt),
+///         Action::Sleep(_) => {}
+///         Action::Done => return Some(Ok(())),
+///         Action::GiveUp(failure) => return Some(Err(failure)),
+///     }
+///     None
+/// }
+/// ```
+///
+/// From interrupts, keep the call behind a critical section, and run `tick` in the timer's handler
+/// and the modem's. Arm the timer with the span in [`Action::Sleep`], or the timeout in
+/// [`Action::Send`]. To carry the backoff from call to call, go through an
+/// [`Uplink`](crate::Uplink).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Call {

@@ -27,6 +27,32 @@ use crate::{Call, Effect, Key, Millis, Policy, Reason, Safety, Tick, UnixTime};
 /// assert!(matches!(call.poll(Tick(90_210)), Action::Sleep(_)));
 /// # Ok::<(), redrive::KeyError>(())
 /// ```
+///
+/// The attempts, the retries left, the backoff, the hint, the deadline and the key's age carry
+/// over. The other numbers come from the policy that you [resume](Snapshot::resume) with.
+///
+/// # Stored format
+///
+/// With the `serde` feature a snapshot works in any serde format. With `postcard`, `to_bytes` and
+/// `from_bytes` need no allocator: a snapshot takes at most 328 bytes, and under 100 with a
+/// generated key. Version 1 has these fields, in this order:
+///
+/// | field | holds |
+/// |---|---|
+/// | `version` | 1 |
+/// | `call.safety`, `call.effect` | their names in snake case |
+/// | `call.phase` | `waiting`, `in_flight`, `done`, or `gave_up` with its reason |
+/// | `call.attempts`, `call.retries_left` | counts |
+/// | `call.ceiling_ms` | the ceiling of the next backoff |
+/// | `call.wait_ms`, `call.deadline_ms`, `call.key_trust_ms` | what is left of each; the deadline may be null |
+/// | `call.hint_ms` | the last hint, or null |
+/// | `call.jitter` | the state of the jitter's generator |
+/// | `call.saved_at_ms` | Unix time, or null |
+/// | `key` | text, or null |
+/// | `checksum` | 32-bit FNV-1a over the values, the same in every format |
+///
+/// If a snapshot is refused, treat its call's effect as unknown. The checksum detects accidents,
+/// not tampering. Any change to the fields gets a new version, and every earlier one still opens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Snapshot {

@@ -83,6 +83,39 @@ impl Policy {
     /// assert_eq!(outcome.effect(), Effect::NotApplied);
     /// assert_eq!(outcome.hint(), Some(Duration::from_secs(2)));
     /// ```
+    ///
+    /// # `Retry-After`
+    ///
+    /// | `Retry-After` | means |
+    /// |---|---|
+    /// | `120`, `2.5` | seconds, rounded up to a millisecond |
+    /// | `30s`, `1m30s`, `250ms` | a duration in `h`, `m`, `s`, `ms`, or under 2³² − 1 of `us`, `µs` or `ns` |
+    /// | `Fri, 15 Jan 2027 08:00:30 GMT`, HTTP's two older date forms, `2027-01-15T08:00:30Z` | that instant |
+    /// | `1800000030` | Unix time, if it is at least 10⁹ and within a day of the clock; otherwise seconds |
+    /// | `5, 120`, or a repeated header | the longest valid item |
+    /// | anything else | no hint |
+    ///
+    /// An instant is measured against the response's last valid `Date`, or else the local wall
+    /// clock. With neither, the hint is the backoff's cap. A past instant is zero, and no hint
+    /// exceeds 2³² − 1 ms. Each term of a duration is rounded up to a thousandth of its unit, and
+    /// then to a millisecond, so `0.0125h` is 46.8 s.
+    ///
+    /// A date may have any letter case, a one-digit day, a wrong weekday, second 60, and `GMT`,
+    /// `UTC`, `Z` or a numeric offset as its zone. A two-digit year is at most 50 years ahead of
+    /// the clock, or from 1970 to 2069 without one.
+    ///
+    /// # Quotas
+    ///
+    /// A quota's reset is a duration, a date or a number. A number is Unix milliseconds from 10¹²,
+    /// Unix seconds from 10⁹, and seconds to go below that. A header may list several windows, and
+    /// the lists pair up from their ends. The first eight quotas of a response are read, with the
+    /// last three windows of each.
+    ///
+    /// # Error bodies
+    ///
+    /// A key conflict is recognised by the string at `error.code` in a JSON body. Like all that is
+    /// read there, it must end within the first 64 KiB, and come before any value that is nested
+    /// more than 16 deep.
     #[inline]
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
         let Answer { status, keyed, headers, wall, body } = *answer;

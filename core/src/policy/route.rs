@@ -9,8 +9,8 @@ use crate::call::safety::Safety;
 ///
 /// A name in braces matches any one segment, and `{id}:cancel` one that ends in `:cancel`. Where
 /// two routes match, the one with fewer such placeholders wins, and one with a suffix counts as
-/// half. Empty segments do not count. A [`Safety::Keyed`] route gets a generated key unless the
-/// request has one.
+/// half. Empty segments do not count, and letter case does. A [`Safety::Keyed`] route gets a
+/// generated key unless the request has one.
 ///
 /// A route with a query matches only requests that have each of its parameters, in any order and
 /// letter case, and wins over routes with fewer. `?name` and `?name={any}` match any value.

@@ -1,6 +1,24 @@
 //! A mail API that accepts each message once and delivers it once, through crashes and outages.
 //!
 //! `cargo run --example mail_service -- --listen 127.0.0.1:0 --data DIR`
+//!
+//! It prints the address that it listens on. The bearer token stands for the account.
+//!
+//! | request | body | answer |
+//! |---|---|---|
+//! | `POST /v1/send` | `{"template_id", "template_params"}` | 202 `{"message_id"}`, once the message is on disk |
+//! | `POST /v1/send-batch` | `{"messages": [...]}`: 1 to 100, each with an `idempotency_key` | 202 `{"messages": [...]}`, in order: each has its `idempotency_key`, and a `message_id` or a conflict's `error` |
+//! | `GET /v1/messages/{id}` | | `{"message_id", "status", "effect", "attempts", "provider", "reason"}` |
+//!
+//! Errors are `{"error": {"code", "message"}}`. One invalid message refuses its whole batch with
+//! 400. A key names the same message in `/v1/send` and in a batch. `/v1/send` also takes it as
+//! `idempotency_key`, and answers 400 if that and the header differ. Each provider gets the
+//! message's JSON in a POST, with the message's id as the key.
+//!
+//! Only their owner can read the files. Back up and restore the folder as a whole, with its `-wal`
+//! files. The service refuses to start if `keys.db` lacks the key of the latest message, unless
+//! that key has expired, or if `outbox.db` is missing or empty while `keys.db` holds keys. It
+//! cannot notice an `outbox.db` that was replaced by an older copy.
 
 use std::error::Error;
 use std::process::ExitCode;

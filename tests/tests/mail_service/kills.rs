@@ -1,4 +1,8 @@
 //! `kill -9` of the client and of the service, at seeded points in a message's life.
+//!
+//! A client that saves snapshots sends 300 messages. The providers fail five requests in eight at
+//! first, and the backup ignores keys. Every message must be stored exactly once, and end as
+//! `delivered` with one copy, or as `unknown` at the backup with at most one.
 
 use std::collections::BTreeMap;
 use std::io::Write;

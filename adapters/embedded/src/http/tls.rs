@@ -11,6 +11,24 @@ use super::connect::{Connect, Open};
 ///
 /// [`HttpClient::new_with_tls`] takes one seed for good, so all its handshakes have the same random
 /// value and private key, and a recording of one can be played back to it as the next.
+///
+/// A body with no length is whole if it ends with `close_notify`, and broken if the socket just
+/// closes.
+///
+/// ```
+/// use embedded_nal_async::{Dns, TcpConnect};
+/// use redrive_embedded::http::reqwless::client::TlsVerify;
+/// use redrive_embedded::http::{Request, TlsClient};
+/// use redrive_embedded::Retry;
+///
+/// async fn fetch(tcp: &impl TcpConnect, dns: &impl Dns, ca: &[u8], hardware_random: fn() -> u64) -> bool {
+///     let (mut read, mut write) = ([0; 16_640], [0; 4096]);
+///     let verify = TlsVerify::Certificate { ca, cert: None, key: None };
+///     let mut client = TlsClient::new(tcp, dns, &mut read, &mut write, verify, hardware_random);
+///     let mut retry = Retry::embassy(hardware_random() as u32);
+///     retry.send(&mut client, Request::get("https://hub.local/settings"), &mut [0; 1024]).await.is_ok()
+/// }
+/// ```
 pub struct TlsClient<'a, T, N, S> {
     tcp: &'a T,
     dns: &'a N,

@@ -165,6 +165,8 @@ impl IdempotencyLayer {
 
     /// Sets how long a response is held back for its body to end. A slower one is streamed to the
     /// first caller and not stored. Default: 10 seconds.
+    ///
+    /// The rest of a streamed response is dropped if its client hangs up.
     #[must_use]
     pub fn response_timeout(mut self, timeout: Duration) -> Self {
         Arc::make_mut(&mut self.0).response_timeout = timeout;

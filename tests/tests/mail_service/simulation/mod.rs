@@ -2,6 +2,8 @@
 //!
 //! The client's `Call` and `Snapshot`, the ledger's `Rules` and `Delivery` are the real ones. The
 //! network, the disks and the providers are modelled. The service is joined as `mail_service` is.
+//! A process dies at one step in twelve, for up to 25 hours. The network loses one packet in eight,
+//! and delays others past every timeout.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

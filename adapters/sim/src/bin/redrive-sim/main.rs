@@ -23,10 +23,13 @@ use clap::Parser;
 #[command(version)]
 enum Command {
     /// Plays scripted calls, one JSON case a line, and prints what each did.
+    #[command(after_long_help = include_str!("help/replay.txt"))]
     Replay(replay::Args),
     /// Puts a fleet of clients through a fault, and compares what each policy costs.
+    #[command(after_long_help = include_str!("help/storm.txt"))]
     Storm(storm::Args),
     /// Grades a policy under random faults, beside the default and no retries.
+    #[command(after_long_help = include_str!("help/weather.txt"))]
     Weather(weather::Args),
 }
 
