@@ -214,3 +214,59 @@ fn it_says_why_calls_wait() {
     assert_eq!(after(hinted, 1), "throttled, paused for 30 s, credit 10");
     assert_eq!(after(quota(0, "5"), 1), "quota, paused for 5 s, credit 10");
 }
+
+#[test]
+fn a_quota_is_taken_from_the_newest_request_whichever_response_comes_last() {
+    let left_after = |order: [usize; 2]| {
+        let (origin, throttle) = (Origin::new(), Throttle::new());
+        let lane = origin.scope(&throttle);
+        met(lane, quota(9, "20"), 0);
+        let mut calls = [(); 3].map(|()| new(&Policy::DEFAULT));
+        calls.iter_mut().for_each(|call| _ = lane.poll(call, Tick(10)));
+        // The window was reset between the first two, and the third is still on its way.
+        order
+            .into_iter()
+            .for_each(|n| _ = lane.report(&mut calls[n], 1, quota([2, 8][n], "20"), Tick(20)));
+        lane.pacing(Tick(20)).quota_left()
+    };
+    assert_eq!([[0, 1], [1, 0]].map(left_after), [Some(7); 2]);
+}
+
+#[test]
+fn of_requests_sent_before_a_quota_was_known_the_lowest_count_holds() {
+    for counts in [[5, 3], [3, 5]] {
+        let (origin, throttle) = (Origin::new(), Throttle::new());
+        let (lane, mut calls) = (origin.scope(&throttle), counts.map(|_| new(&Policy::DEFAULT)));
+        calls.iter_mut().for_each(|call| _ = lane.poll(call, Tick(0)));
+        (calls.iter_mut().zip(counts))
+            .for_each(|(call, left)| _ = lane.report(call, 1, quota(left, "20"), Tick(20)));
+        assert_eq!(lane.pacing(Tick(20)).quota_left(), Some(3));
+    }
+}
+
+#[test]
+fn a_quota_is_whole_after_its_reset_and_forgotten_a_minute_later() {
+    let origin = Origin::new();
+    assert_eq!(origin.pacing(Tick(0)).quota_left(), None);
+    met((&origin).into(), quota(3, "20"), 0);
+    let left = [19_999, 20_000, 79_999, 80_000].map(|at| origin.pacing(Tick(at)).quota_left());
+    assert_eq!(left, [Some(3), Some(10), Some(10), None]);
+}
+
+#[test]
+fn a_new_window_that_no_response_has_described_is_taken_to_last_a_second() {
+    let origin = Origin::new();
+    met((&origin).into(), quota(0, "20"), 0);
+    let sent_at =
+        [(); 11].map(|()| wait_out((&origin).into(), &mut new(&Policy::DEFAULT), 20_000).1);
+    assert_eq!(sent_at[..10], [20_000; 10]);
+    assert!((21_000..21_300).contains(&sent_at[10]), "{sent_at:?}");
+}
+
+#[test]
+fn a_declared_rate_is_shown_while_it_binds() {
+    let origin = Origin::new();
+    let _ = origin.poll(&mut new(&Policy::DEFAULT.rate(11, SECOND)), Tick(0));
+    let shown = [99, 100].map(|at| origin.pacing(Tick(at)).to_string());
+    assert_eq!(shown, ["declared, 10.0 attempts a second, credit 10", "not held up, credit 10"]);
+}

@@ -206,3 +206,72 @@ proptest! {
         }
     }
 }
+
+/// A call of one attempt that met `outcome`.
+fn ended(uplink: &mut Uplink, safety: Safety, outcome: Outcome) -> Call {
+    let mut call = Call::new(&EXACT.retries(0), safety, 7);
+    assert!(matches!(uplink.poll(&mut call, Tick(0)), Action::Send { .. }));
+    let _ = uplink.report(&mut call, 1, outcome, Tick(0));
+    call
+}
+
+#[test]
+fn a_device_is_told_to_try_again_only_where_that_is_safe_and_useful() {
+    let lost = Outcome::transient(Unknown);
+    for (safety, outcome, is_kept, again) in [
+        (Safety::Read, lost, false, true),
+        (Safety::Read, Outcome::permanent(NotApplied), false, false),
+        (Safety::Keyed, lost, true, true),
+        (Safety::Keyed, lost, false, false),
+        (Safety::Keyed, REFUSED, false, true),
+        (Safety::Once, REFUSED, false, true),
+        (Safety::Once, Outcome::cancelled(Unknown), true, false),
+    ] {
+        let mut uplink = Uplink::new();
+        let call = ended(&mut uplink, safety, outcome);
+        let wait = uplink.retry_in(&call, is_kept, Tick(0));
+        assert_eq!(wait, again.then_some(Millis(2000)), "{safety:?} after {outcome:?}");
+    }
+}
+
+#[test]
+fn a_write_is_kept_until_it_ends_and_a_refused_one_only_under_its_own_key() {
+    let (lost, refused) = (Outcome::transient(Unknown), Outcome::permanent(Unknown));
+    for (safety, outcome, key, is_kept) in [
+        (Safety::Keyed, lost, None, true),
+        (Safety::Read, lost, None, false),
+        (Safety::Keyed, refused, None, false),
+        (Safety::Keyed, refused, Some(&b"k"[..]), true),
+        (Safety::Keyed, Outcome::SUCCESS, Some(&b"k"[..]), false),
+    ] {
+        let mut uplink = Uplink::new();
+        let call = ended(&mut uplink, safety, outcome);
+        uplink.keep(&call, key, None, Tick(0));
+        assert_eq!(uplink.abandon(), is_kept.then_some(Unknown), "{safety:?} after {outcome:?}");
+        assert_eq!(uplink.abandon(), None);
+    }
+}
+
+#[test]
+fn only_a_call_with_the_same_safety_and_key_goes_on_from_the_one_that_was_kept() {
+    let mut uplink = Uplink::new();
+    let call = ended(&mut uplink, Safety::Keyed, Outcome::transient(Unknown));
+    uplink.keep(&call, Some(b"a"), None, Tick(0));
+    let effect = |(safety, key): (Safety, &[u8; 1])| {
+        let mut call = Call::new(&EXACT, safety, 7);
+        uplink.resume(&mut call, Some(key), Tick(0));
+        call.effect()
+    };
+    let calls = [(Safety::Keyed, b"a"), (Safety::Keyed, b"b"), (Safety::Once, b"a")];
+    assert_eq!(calls.map(effect), [Unknown, NotApplied, NotApplied]);
+}
+
+#[test]
+fn an_uptime_counter_tells_how_much_of_a_hold_has_passed() {
+    let mut uplink = Uplink::new();
+    ended(&mut uplink, Safety::Read, REFUSED);
+    let stored = uplink.checkpoint(Tick(0)).at(HOUR).to_bytes();
+    let woken = Elapsed::Uptime(HOUR + Duration::from_millis(500));
+    let uplink = Checkpoint::from_bytes(&stored).unwrap().restore(woken, Tick(9));
+    assert_eq!(uplink.held_for(Tick(9)), Millis(1500));
+}

@@ -44,9 +44,13 @@ impl Doubt {
         }
     }
 
-    /// Whether another call may go to find out. The last may have been lost in an outage.
-    pub(super) fn is_turn(&self, now: u64) -> bool {
-        self.tried_at.is_none_or(|at| now >= at + u64::from(LONGEST_HOLD))
+    /// Lets another call go to find out, if it is time. The last may have been lost in an outage.
+    pub(super) fn take_turn(&mut self, now: u64) -> bool {
+        let is_turn = self.tried_at.is_none_or(|at| now >= at + u64::from(LONGEST_HOLD));
+        if is_turn {
+            self.tries(now);
+        }
+        is_turn
     }
 
     pub(super) fn tries(&mut self, now: u64) {

@@ -295,3 +295,30 @@ impl Default for Throttle {
         Self::new()
     }
 }
+
+/// Only speed depends on the fast path, so only a test in this crate can see it.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Effect, Policy};
+
+    #[test]
+    fn the_lock_is_left_alone_between_samples_while_all_is_well() {
+        let origin = Origin::new();
+        let calm_after = |outcome, at| {
+            let mut call = Call::new(&Policy::DEFAULT, Safety::Read, 7);
+            let _ = origin.poll(&mut call, Tick(at));
+            let _ = origin.report(&mut call, 1, outcome, Tick(at));
+            origin.calm_until.load(Relaxed)
+        };
+        let calm = [1000, 1064, 1065].map(|at| calm_after(Outcome::SUCCESS, at));
+        assert_eq!(calm, [1064, 1064, 1129]);
+        let _ = origin.pacing(Tick(1100));
+        assert_eq!(origin.calm_until.load(Relaxed), 1129);
+        let _ = origin.pacing(Tick(2000));
+        assert_eq!(origin.calm_until.load(Relaxed), 1999, "the next answer is a sample");
+
+        assert_eq!(calm_after(Outcome::transient(Effect::Unknown), 2000), TROUBLE);
+        assert_eq!([3999, 4000].map(|at| calm_after(Outcome::SUCCESS, at)), [TROUBLE, 4063]);
+    }
+}

@@ -105,7 +105,7 @@ impl Step<'_> {
                 let is_covered = self.health.doubt.covers(call);
                 let is_late = call.left.deadline < QUIET + waiting::LATE_TIMER;
                 let paid = self.health.pay_for_timeout(call)
-                    || (is_covered && (is_late || self.health.doubt.is_turn(now)));
+                    || (is_covered && (is_late || self.health.doubt.take_turn(now)));
                 if !paid && !is_late && (is_covered || waiting::age(call) < 2 * LONGEST_HOLD) {
                     return Err(waiting::sleep(Holdup::Budget, QUIET, call));
                 }

@@ -181,3 +181,11 @@ fn the_default_bears_a_silent_body_for_longer_if_it_cannot_be_resumed() {
     assert_eq!(silences(STEADY), [30_000, 600_000]);
     assert_eq!(silences(STEADY.attempt_timeout(secs(2))), [2000, 2000]);
 }
+
+#[test]
+fn the_default_timeout_is_what_a_first_attempt_gets() {
+    for safety in crate::scene::SAFETIES {
+        let first = Call::new(&Policy::DEFAULT, safety, 0).poll(Tick(0));
+        assert_eq!(first, send(1, Call::default_timeout(safety).0));
+    }
+}

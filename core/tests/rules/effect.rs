@@ -3,7 +3,7 @@
 use redrive::{Call, Effect, Outcome, Policy, Safety};
 use redrive_sim::Script;
 
-use crate::scene::{LOST, POLICIES, REFUSED, in_flight};
+use crate::scene::{LOST, NO_HEADERS, POLICIES, REFUSED, in_flight};
 
 fn effect(script: Script, safety: Safety) -> Effect {
     script.run(&Policy::DEFAULT, safety).effect()
@@ -85,4 +85,13 @@ fn a_permanent_error_does_not_prove_that_nothing_was_sent() {
 fn a_transport_can_raise_an_outcomes_effect_but_not_lower_it() {
     assert_eq!(REFUSED.at_least(Effect::Unknown), LOST);
     assert_eq!(LOST.at_least(Effect::NotApplied), LOST);
+}
+
+#[test]
+fn a_request_is_refused_for_good_only_if_it_was_not_applied_and_would_be_refused_again() {
+    let refused = |status| {
+        let answer = redrive::Answer::new(status, NO_HEADERS);
+        Policy::DEFAULT.classify(Safety::Once, &answer).is_refused_for_good()
+    };
+    assert_eq!([400, 401, 429, 501, 200].map(refused), [true, false, false, false, false]);
 }

@@ -3,7 +3,7 @@
 use redrive::{Effect, Policy, Reason, Safety, Tick};
 use redrive_sim::Script;
 
-use crate::scene::{HOUR, LOST, REFUSED, STEADY, gave_up, ms, send, waiting};
+use crate::scene::{HOUR, LOST, NOW, REFUSED, STEADY, gave_up, ms, send, waiting};
 
 const PATIENT: Policy = STEADY.no_deadline();
 
@@ -51,4 +51,16 @@ fn a_key_ages_while_the_machine_is_suspended() {
     let mut call = waiting(&STEADY, Safety::Keyed, LOST);
     call.suspended(redrive::Millis(23 * HOUR));
     assert_eq!(gave_up(call.poll(Tick(300))).reason(), Reason::KeyExpired);
+}
+
+#[test]
+fn work_that_outlives_a_call_is_repeated_only_while_its_key_is_trusted() {
+    let forbids = |safety, age: u32| {
+        let now = redrive::UnixTime::from_millis(NOW.as_millis() + i64::from(age));
+        STEADY.forbids_repeat(safety, NOW, now)
+    };
+    assert_eq!(forbids(Safety::Keyed, 23 * HOUR - 1), None);
+    assert_eq!(forbids(Safety::Keyed, 23 * HOUR), Some(Reason::KeyExpired));
+    assert_eq!(forbids(Safety::Once, 0), Some(Reason::UnsafeToRepeat));
+    assert_eq!(forbids(Safety::Repeatable, 48 * HOUR), None);
 }

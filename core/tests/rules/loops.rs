@@ -63,3 +63,10 @@ fn reconnecting_waits_for_a_hint_of_any_length() {
     let wait = Reconnect::new(&STEADY_RECONNECT, 0).ended(hinted, Millis(0)).unwrap();
     assert!((HOUR..=HOUR + HOUR / 10).contains(&wait.0));
 }
+
+#[test]
+fn a_connect_that_times_out_waits_and_gets_longer_under_the_default() {
+    let mut reconnect = Reconnect::new(&STEADY, 0);
+    assert_eq!(reconnect.connect_timed_out(), Millis(300));
+    assert_eq!(reconnect.connect_timeout(), Millis(60_000));
+}

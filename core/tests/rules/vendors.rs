@@ -153,3 +153,20 @@ fn an_event_stream_or_grpc_is_live() {
     assert!(is_live("Text/Event-Stream; charset=utf-8") && is_live("application/grpc+proto"));
     assert!(!is_live("application/json") && !body::is_live(&[("accept", "text/event-stream")]));
 }
+
+#[test]
+fn a_grpc_client_s_status_means_what_it_does_in_a_response_s_head() {
+    for code in (0..=16).chain([114]) {
+        let text = code.to_string();
+        let head = [("grpc-status", text.as_str()), ("grpc-retry-pushback-ms", "250")];
+        let ours = STEADY.classify_grpc(code, &head[1..]);
+        let theirs = STEADY.classify(Safety::Once, &Answer::new(200, &head));
+        let told = |it: Outcome| (it.is_success(), it.is_transient(), it.hint());
+        assert_eq!(told(ours), told(theirs), "{code}");
+        assert_eq!(
+            ours.effect(),
+            if code == 12 { Effect::Unknown } else { theirs.effect() },
+            "{code}"
+        );
+    }
+}
