@@ -73,8 +73,8 @@ pub mod adapter {
 #[doc(hidden)]
 pub mod vocabulary {
     pub use redrive::{
-        Advice, Breaker, Download, Effect, Failure, Holdup, Jitter, Key, KeyError, Outcome, Pacing,
-        Policy, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
+        Advice, Breaker, Download, DownloadError, Effect, Failure, Holdup, Jitter, Key, KeyError,
+        Outcome, Pacing, Policy, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
     };
 
     pub use crate::attempt::Attempt;

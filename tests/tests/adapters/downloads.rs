@@ -208,3 +208,12 @@ async fn a_later_process_goes_on_from_a_stored_offset_and_validator() {
     })
     .await;
 }
+
+#[test]
+fn a_stored_download_of_a_file_that_has_changed_fails_with_a_download_error() {
+    let server = FaultServer::start([whole(2)]);
+    let request = get(&server).extension(Download::stored(1000, b"\"1\"").unwrap());
+    let error = redrive_ureq::Client::default().stream(request.body(()).unwrap()).unwrap_err();
+    let cause = error.last_error().and_then(|cause| cause.downcast_ref());
+    assert_eq!(cause, Some(&redrive_ureq::DownloadError::Changed));
+}
