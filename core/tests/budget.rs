@@ -474,3 +474,47 @@ fn a_budget_alone_ends_a_call_that_it_cannot_pay_for_and_lasts_through_deep_slee
     assert_eq!([(); 2].map(|()| wake(FAILED, 1000)), [2, 1]);
     assert_eq!(Budget::from_bytes([0xff; 2]), Budget::new());
 }
+
+#[test]
+fn only_a_response_from_a_working_server_earns_retries() {
+    let earns = |outcome| {
+        let mut budget = Budget::from_bytes([0, 0]);
+        attempts_alone(&mut budget, outcome, 20);
+        budget.retries() > 0
+    };
+    let status = |status| UNPACED.classify(Safety::Read, &Answer::new(status, &[("", ""); 0]));
+    assert_eq!([304, 404, 408, 429, 500].map(status).map(earns), [true, true, false, false, false]);
+    let grpc = |code| UNPACED.classify_grpc(code, &[("", ""); 0]);
+    assert_eq!([5, 10, 2, 4, 13].map(grpc).map(earns), [true, true, false, false, false]);
+}
+
+#[test]
+fn a_retry_that_is_answered_gets_its_cost_back() {
+    let mut budget = Budget::from_bytes([20, 0]);
+    let mut call = Call::new(&UNPACED, Safety::Read, 7);
+    for (attempt, outcome) in [(1, FAILED), (2, Outcome::SUCCESS)] {
+        assert!(is_send(call.poll(Tick(attempt * 1000))));
+        let _ = budget.report(&mut call, attempt, outcome, Tick(attempt * 1000));
+    }
+    assert_eq!(budget.retries(), 3);
+
+    let origin = spent();
+    let mut call = ended(&origin, &UNPACED, FAILED, Tick(600));
+    assert!(is_send(origin.poll(&mut call, Tick(3000))));
+    let _ = origin.report(&mut call, 2, Outcome::SUCCESS, Tick(3020));
+    assert_eq!(origin.pacing(Tick(3020)).credit(), 2);
+}
+
+#[test]
+fn one_answer_refills_the_reserve_under_the_default_timeout_and_ten_under_one_that_was_set() {
+    let is_retried = |policy: &Policy, answers| {
+        let (mut budget, mut call) =
+            (Budget::from_bytes([100, answers]), Call::new(policy, Safety::Read, 7));
+        assert!(is_send(call.poll(Tick(0))));
+        // An attempt that took seven eighths of its timeout counts as timed out.
+        matches!(budget.report(&mut call, 1, FAILED, Tick(26_250)), Action::Sleep(_))
+    };
+    let set = UNPACED.attempt_timeout(Duration::from_secs(30));
+    assert_eq!([0, 1].map(|answers| is_retried(&UNPACED, answers)), [false, true]);
+    assert_eq!([9, 10].map(|answers| is_retried(&set, answers)), [false, true]);
+}

@@ -209,3 +209,15 @@ fn the_default_deadline_is_not_put_off_for_a_call_that_was_not_cut() {
     };
     assert_eq!((failure.reason(), failure.attempts()), (Reason::Deadline, 3));
 }
+
+#[test]
+fn an_answer_lets_the_next_of_them_go_and_ends_a_failure_s_verdict() {
+    let (origin, policy) = (Origin::new(), Policy::DEFAULT.shared_pause(false));
+    let mut calls = cut(&origin, &policy, 20);
+    let _ = end(&origin, &mut send(&origin, &policy, 31_000).0, LOST, 31_010);
+    assert_eq!(retries(&origin, &mut calls, 32..70).len(), 1);
+    answer(&origin, &policy, 70_000, 10);
+    // One goes to find out, besides those that the budget pays for.
+    let credit = origin.pacing(Tick(70_010)).credit() as usize;
+    assert_eq!(retries(&origin, &mut calls, 71..74).len(), credit + 1);
+}

@@ -364,3 +364,6 @@ impl Pacer {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -46,3 +46,21 @@ impl Recent {
         now >= self.since + GLIMPSE && self.rate(self.answers, now) > ONE
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_fade_to_two_seconds_worth_but_a_share_keeps_32_attempts() {
+        for (failed, kept) in [(16 * ONE, (16 * ONE, 16 * ONE)), (20 * ONE, (4 * ONE, 5 * ONE))] {
+            let (answers, refusals, passed) = (80 * ONE, 8 * ONE, 16 * ONE);
+            let mut recent = Recent { since: 1000, answers, refusals, passed, failed };
+            assert_eq!(recent.rate(recent.answers, 9000), 10 * ONE);
+            recent.fade(9000);
+            assert_eq!((recent.answers, recent.refusals), (20 * ONE, 2 * ONE));
+            assert_eq!((recent.passed, recent.failed), kept);
+            assert_eq!(recent.rate(recent.answers, 9000), 10 * ONE);
+        }
+    }
+}

@@ -67,3 +67,39 @@ pub(super) fn look_again(waited: u32, dice: &mut Dice) -> u32 {
     let mean = (100 + waited / 16).min(1000);
     mean / 2 + dice.below(mean)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn free_at(at: u64) -> Slots {
+        let mut slots = Slots::new();
+        slots.restart(at);
+        slots
+    }
+
+    #[test]
+    fn a_call_that_has_waited_longer_can_book_further_ahead() {
+        let books = |(ahead, waited): (u64, u32)| free_at(1000 + ahead).book(1, waited, 1000);
+        let booked = [(250, 0), (251, 0), (350, 1600), (351, 1600)].map(books);
+        assert_eq!(booked, [Some(250), None, Some(350), None]);
+    }
+
+    #[test]
+    fn a_higher_rate_brings_the_first_free_slot_forward() {
+        let mut slots = free_at(1400);
+        slots.quicken(30, 40, 1000);
+        assert_eq!(slots.backlog(1000), 300);
+    }
+
+    #[test]
+    fn a_call_looks_again_less_often_as_it_waits_but_about_once_a_second() {
+        for (waited, range) in [(0, (50, 149)), (1600, (100, 299)), (60_000, (500, 1499))] {
+            let mut dice = Dice(7);
+            let waits = (0..20_000).map(|_| look_again(waited, &mut dice));
+            let seen =
+                waits.fold((u32::MAX, 0), |(low, high), wait| (wait.min(low), wait.max(high)));
+            assert_eq!(seen, range);
+        }
+    }
+}

@@ -48,3 +48,9 @@ fn only_headers_that_shape_the_response_go_to_another_origin() {
         assert!(!crosses_origins(name), "{name}");
     }
 }
+
+#[test]
+fn a_body_goes_to_another_origin_only_after_307_and_308() {
+    let kept = (100..600).filter(|&status| redrive::redirect::keeps_body(status));
+    assert_eq!(kept.collect::<Vec<_>>(), [307, 308]);
+}
