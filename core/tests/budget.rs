@@ -518,3 +518,24 @@ fn one_answer_refills_the_reserve_under_the_default_timeout_and_ten_under_one_th
     assert_eq!([0, 1].map(|answers| is_retried(&UNPACED, answers)), [false, true]);
     assert_eq!([9, 10].map(|answers| is_retried(&set, answers)), [false, true]);
 }
+
+#[test]
+fn a_slow_answer_takes_back_the_retries_that_were_paid_in_advance() {
+    let is_retried = |took| {
+        let (origin, policy) = (Origin::new(), UNPACED.attempt_timeout(Duration::from_secs(1)));
+        ended(&origin, &policy, Outcome::SUCCESS, Tick(0));
+        let mut other = Call::new(&policy, Safety::Read, 1);
+        assert!(is_send(origin.poll(&mut other, Tick(1000))));
+        let mut call = ended(&origin, &policy, FAILED, Tick(1000));
+        let _ = origin.report(&mut other, 1, Outcome::SUCCESS, Tick(1000 + took));
+        is_send(origin.poll(&mut call, Tick(1500)))
+    };
+    assert_eq!([30, 400].map(is_retried), [true, false]);
+}
+
+#[test]
+fn a_throttled_retry_is_paid_for_unless_a_pacer_meters_it() {
+    let origin = spent();
+    let mut call = ended(&origin, &UNPACED, Outcome::THROTTLED, Tick(600));
+    assert!(matches!(origin.poll(&mut call, Tick(950)), Action::Sleep(_)));
+}

@@ -270,3 +270,34 @@ fn a_declared_rate_is_shown_while_it_binds() {
     let shown = [99, 100].map(|at| origin.pacing(Tick(at)).to_string());
     assert_eq!(shown, ["declared, 10.0 attempts a second, credit 10", "not held up, credit 10"]);
 }
+
+#[test]
+fn a_limit_is_worth_keeping_from_a_refusal_or_a_quota_that_is_half_used() {
+    let outcomes = [Outcome::THROTTLED, quota(5, "20"), quota(6, "20"), Outcome::SUCCESS, FAILED];
+    assert_eq!(outcomes.each_ref().map(Throttle::is_called_for), [true, true, false, false, false]);
+}
+
+#[test]
+fn a_quota_is_heard_even_between_samples_of_a_calm_origin() {
+    let origin = Origin::new();
+    met((&origin).into(), Outcome::SUCCESS, 1000);
+    met((&origin).into(), quota(3, "20"), 1001);
+    assert_eq!(origin.pacing(Tick(1001)).quota_left(), Some(3));
+}
+
+#[test]
+fn an_attempt_counts_toward_an_outage_only_once_it_has_failed_without_advancing() {
+    let is_down = |after: fn(&Origin, &mut Call)| {
+        let (origin, policy) = (Origin::new(), Policy::DEFAULT.attempt_timeout(SECOND));
+        let mut calls = [(); 16].map(|()| new(&policy));
+        calls.iter_mut().for_each(|call| _ = origin.poll(call, Tick(0)));
+        calls.iter_mut().for_each(|call| after(&origin, call));
+        origin.pacing(Tick(1000)).holdup() == Some(Holdup::Failing)
+    };
+    assert!(is_down(|origin, call| _ = origin.poll(call, Tick(1000))));
+    assert!(!is_down(|origin, call| _ = origin.poll(call, Tick(999))));
+    assert!(!is_down(|origin, call| _ = (call.advanced(), origin.poll(call, Tick(1000)))));
+    assert!(!is_down(
+        |origin, call| _ = (call.advanced(), origin.report(call, 1, FAILED, Tick(500)))
+    ));
+}

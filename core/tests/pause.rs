@@ -255,3 +255,16 @@ fn a_batch_that_is_refused_twice_is_not_kept_waiting_long() {
     let report = Storm::new(batch).server(server).run(&Policy::DEFAULT).unwrap();
     assert!(report.failed == 0 && report.p99() < Duration::from_secs(10), "{report}");
 }
+
+#[test]
+fn a_hint_holds_other_calls_only_with_a_status_that_speaks_of_load() {
+    let holds = |status| {
+        let (origin, mut call) = (Origin::new(), Call::new(&Policy::DEFAULT, Safety::Read, 7));
+        let answer = redrive::Answer::new(status, &[("retry-after", "30")]);
+        let _ = origin.poll(&mut call, Tick(0));
+        let _ =
+            origin.report(&mut call, 1, Policy::DEFAULT.classify(Safety::Read, &answer), Tick(0));
+        !origin.pacing(Tick(0)).pause().is_zero()
+    };
+    assert_eq!([429, 503, 529, 500, 502].map(holds), [true, true, true, false, false]);
+}

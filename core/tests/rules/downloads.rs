@@ -300,3 +300,32 @@ proptest! {
         prop_assert_eq!(read, wanted);
     }
 }
+
+#[test]
+fn the_rest_must_have_the_same_encoding_however_it_is_written() {
+    let goes_on = |first, next| {
+        let rest = [V1, range("bytes 400-999/1000"), ("Content-Encoding", next), ("Vary", "a")];
+        cut(200, &[V1, LENGTH, ("Content-Encoding", first)]).rejoin(206, &rest).is_ok()
+    };
+    assert!(goes_on("gzip", " GZIP") && goes_on("", "identity"));
+    assert!(!goes_on("gzip", "zstd") && !goes_on("br", "rb") && !goes_on("gzip", "identity"));
+}
+
+#[test]
+fn a_length_counts_only_if_it_agrees_with_the_range_and_the_body_is_not_chunked() {
+    let (rest, chunked) = (range("bytes 400-999/1000"), ("Transfer-Encoding", "chunked"));
+    assert!(rejoin(206, &[V1, rest, ("Content-Length", "600")]).is_ok());
+    assert_eq!(rejoin(206, &[V1, rest, LENGTH]), Err(WrongRange));
+    assert!(rejoin(206, &[V1, rest, LENGTH, chunked]).is_ok());
+    assert_eq!(rejoin(206, &[V1]), Err(WrongRange));
+    assert_eq!(Download::begin(206, &[V1, range("bytes 400-399/1000")]), None);
+}
+
+#[test]
+fn a_download_is_short_until_its_last_byte_and_then_asks_for_no_backward_range() {
+    let mut part = cut(206, &[V1, range("bytes 0-499/1000")]);
+    assert_eq!((part.is_short(), part.range().to_string()), (true, "bytes=400-499".into()));
+    assert_eq!(cut(200, &[V1, LENGTH]).range().to_string(), "bytes=400-");
+    part.advance(100);
+    assert_eq!((part.is_short(), part.range().to_string()), (false, "bytes=500-".into()));
+}
