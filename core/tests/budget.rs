@@ -521,7 +521,7 @@ fn one_answer_refills_the_reserve_under_the_default_timeout_and_ten_under_one_th
 
 #[test]
 fn a_slow_answer_takes_back_the_retries_that_were_paid_in_advance() {
-    let is_retried = |took| {
+    let is_retried = |took: u32| {
         let (origin, policy) = (Origin::new(), UNPACED.attempt_timeout(Duration::from_secs(1)));
         ended(&origin, &policy, Outcome::SUCCESS, Tick(0));
         let mut other = Call::new(&policy, Safety::Read, 1);

@@ -191,7 +191,7 @@ fn none_of_them_waits_past_a_deadline_that_was_set() {
     let policy = Policy::DEFAULT.shared_pause(false).deadline(Duration::from_secs(100));
     let origin = Origin::new();
     let mut calls = cut(&origin, &policy, 20);
-    retries(&origin, &mut calls, 31..101);
+    assert_eq!(retries(&origin, &mut calls, 31..102).len(), 2, "one a minute, and no last rush");
     assert!(calls.iter().all(|call| !call.is_waiting()));
 }
 
@@ -220,4 +220,13 @@ fn an_answer_lets_the_next_of_them_go_and_ends_a_failure_s_verdict() {
     // One goes to find out, besides those that the budget pays for.
     let credit = origin.pacing(Tick(70_010)).credit() as usize;
     assert_eq!(retries(&origin, &mut calls, 71..74).len(), credit + 1);
+}
+
+#[test]
+fn after_twelve_minutes_with_no_verdict_they_all_go() {
+    let origin = Origin::new();
+    let mut calls = cut(&origin, &Policy::DEFAULT.shared_pause(false), 40);
+    assert!(retries(&origin, &mut calls, 31..700).len() < 13);
+    retries(&origin, &mut calls, 700..760);
+    assert!(calls.iter().all(|call| call.attempts() == 2));
 }

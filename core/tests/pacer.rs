@@ -301,3 +301,18 @@ fn an_attempt_counts_toward_an_outage_only_once_it_has_failed_without_advancing(
         |origin, call| _ = (call.advanced(), origin.report(call, 1, FAILED, Tick(500)))
     ));
 }
+
+#[test]
+fn a_429_feeds_the_pacer_unless_a_spent_quota_explains_it_or_the_call_shares_nothing() {
+    let is_paced = |remaining, policy: Policy| {
+        let origin = Origin::new();
+        let headers = [("ratelimit-remaining", remaining), ("ratelimit-reset", "0")];
+        let refused = policy.classify(Safety::Read, &Answer::new(429, &headers));
+        let mut calls = [(); 16].map(|()| new(&policy));
+        calls.iter_mut().for_each(|call| _ = origin.poll(call, Tick(0)));
+        calls.iter_mut().for_each(|call| _ = origin.report(call, 1, refused, Tick(1)));
+        origin.pacing(Tick(1)).rate().is_some()
+    };
+    assert!(is_paced("5", Policy::DEFAULT));
+    assert!(!is_paced("0", Policy::DEFAULT) && !is_paced("5", Policy::DEFAULT.shared_pause(false)));
+}

@@ -86,6 +86,16 @@ mod tests {
     }
 
     #[test]
+    fn the_next_slot_is_counted_from_now_and_can_only_be_put_off() {
+        let mut slots = Slots::new();
+        slots.book(100_000, 0, 1000);
+        slots.put_off(1050);
+        assert_eq!(slots.backlog(1000), 100);
+        slots.put_off(1200);
+        assert_eq!(slots.backlog(1000), 200);
+    }
+
+    #[test]
     fn a_higher_rate_brings_the_first_free_slot_forward() {
         let mut slots = free_at(1400);
         slots.quicken(30, 40, 1000);

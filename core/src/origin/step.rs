@@ -9,6 +9,7 @@ use crate::call::failure::Reason;
 use crate::call::machine::{Action, Call};
 use crate::call::notes::{Fare, Holdup, Notes, Stage};
 use crate::call::outcome::{Load, Outcome};
+use crate::call::schedule::LimitKind;
 use crate::time::saturate;
 
 /// After this long with nothing sent, a retry is free: nothing else would find the server back.
@@ -104,8 +105,10 @@ impl Step<'_> {
             Fare::AfterCut => {
                 let is_covered = self.health.doubt.covers(call);
                 let is_late = call.left.deadline < QUIET + waiting::LATE_TIMER;
+                // A deadline that was set would cut such a last try as well.
+                let is_last_try = is_late && call.left.deadline_kind != LimitKind::Set;
                 let paid = self.health.pay_for_timeout(call)
-                    || (is_covered && (is_late || self.health.doubt.take_turn(now)));
+                    || (is_covered && (is_last_try || self.health.doubt.take_turn(now)));
                 if !paid && !is_late && (is_covered || waiting::age(call) < 2 * LONGEST_HOLD) {
                     return Err(waiting::sleep(Holdup::Budget, QUIET, call));
                 }
