@@ -316,3 +316,47 @@ fn a_429_feeds_the_pacer_unless_a_spent_quota_explains_it_or_the_call_shares_not
     assert!(is_paced("5", Policy::DEFAULT));
     assert!(!is_paced("0", Policy::DEFAULT) && !is_paced("5", Policy::DEFAULT.shared_pause(false)));
 }
+
+#[test]
+fn a_first_attempt_that_gets_no_slot_goes_with_time_to_spare() {
+    let patient = Policy::DEFAULT.max_delay(600 * SECOND);
+    for (policy, expected) in
+        [(patient.deadline(100 * SECOND), 79_000..81_000), (patient, 116_000..118_001)]
+    {
+        let origin = Origin::new();
+        (0..16).for_each(|_| met((&origin).into(), FAILED, 0));
+        let mut line: Vec<_> = (0..100).map(|n| (0, Call::new(&policy, Safety::Read, n))).collect();
+        let mut last_sent = 0;
+        while let Some(next) = (0..line.len()).min_by_key(|&n| line[n].0) {
+            let (at, call) = &mut line[next];
+            match origin.poll(call, Tick(*at)) {
+                Action::Sleep(Millis(wait)) => *at += wait,
+                Action::Send { .. } => last_sent = line.swap_remove(next).0,
+                ended => panic!("{ended:?}"),
+            }
+        }
+        assert!(expected.contains(&last_sent), "{last_sent}");
+    }
+}
+
+#[test]
+fn only_a_first_attempt_under_the_default_deadline_waits_for_a_declared_rate_without_limit() {
+    let (origin, policy) = (Origin::new(), Policy::DEFAULT.rate(1, 200 * SECOND));
+    let mut retried = new(&policy);
+    let _ = origin.poll(&mut retried, Tick(0));
+    let _ = origin.report(&mut retried, 1, FAILED, Tick(0));
+    let (action, at) = wait_out((&origin).into(), &mut retried, 0);
+    assert!(matches!(action, Action::GiveUp(_)) && at <= 300, "{action:?} at {at}");
+    let (action, at) = wait_out((&origin).into(), &mut new(&policy), 300);
+    assert!(matches!(action, Action::Send { .. }) && at == 220_000, "{action:?} at {at}");
+}
+
+#[test]
+fn a_call_does_not_wait_for_a_quota_longer_than_for_a_hint() {
+    let waits = |reset| {
+        let origin = Origin::new();
+        met((&origin).into(), quota(0, reset), 0);
+        matches!(origin.poll(&mut new(&Policy::DEFAULT), Tick(0)), Action::Sleep(_))
+    };
+    assert_eq!(["60", "61"].map(waits), [true, false]);
+}
