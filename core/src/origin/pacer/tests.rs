@@ -107,7 +107,8 @@ fn a_server_that_often_fails_at_random_is_allowed_a_longer_run_of_plain_failures
 
 #[test]
 fn probes_thin_out_from_twenty_a_second_to_one_in_ten_seconds() {
-    let millis = [0, 400, 5000, 16_000, 200_000].map(|at| down().spacing(T + at).unwrap() / 1000);
+    let millis =
+        [0, 400, 5000, 16_000, 200_000].map(|at| down().spacing(T + at).unwrap_or(0) / 1000);
     assert_eq!(millis, [50, 400, 1000, 2000, 10_000]);
     assert_eq!(down().slots.backlog(T), 50);
 }
@@ -191,7 +192,7 @@ fn a_queue_that_comes_back_under_a_long_line_makes_the_steps_smaller() {
             pacer.slots.restart(now + line);
             pacer.answered(now, true, now);
         }
-        pacer.step().unwrap()
+        pacer.step().unwrap_or(0)
     };
     assert_eq!([step(1000, 1), step(1001, 1), step(1001, 30)], [300, 259, 40]);
 }
