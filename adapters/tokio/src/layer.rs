@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
 use redrive_std::adapter::{Fault, First, Outline, Received, Rest, Setup};
@@ -108,18 +107,15 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
         // The call takes the service that is ready, and with it any permit that it holds.
         let clone = self.inner.clone();
         let (mut ready, setup) =
             (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         Box::pin(async move {
             let mut first = None;
-            let (mut head, body) = request.into_parts();
-            let length = body.size_hint().exact();
-            let is_due =
-                is_short(&body) && First::start::<Tokio>(&mut first, &setup, outline(&mut head));
-            let request = Request::from_parts(head, body);
+            let length = request.body().size_hint().exact();
+            let is_due = is_short(request.body()) && start(&mut first, &setup, &mut request);
             let head = match (&mut first, is_due) {
                 (Some(first), true) => {
                     let head = first.head::<Tokio, _>(pin!(ready.call(request.clone()))).await;
@@ -139,17 +135,21 @@ where
 }
 
 #[inline]
-fn outline(Parts { method, uri, headers, extensions, .. }: &mut Parts) -> Outline<'_> {
-    Outline {
-        method,
+fn start<'a, B>(first: &mut Option<First<'a>>, setup: &'a Setup, request: &mut Request<B>) -> bool {
+    let (mut headers, uri) = (std::mem::take(request.headers_mut()), request.uri());
+    let outline = Outline {
+        method: request.method(),
         origin: (
             uri.scheme_str().unwrap_or_default(),
             uri.authority().map_or("", |at| at.as_str()),
         ),
         path: uri.path_and_query().map_or("/", |path| path.as_str()),
-        headers,
-        settings: extensions,
-    }
+        headers: &mut headers,
+        settings: request.extensions(),
+    };
+    let is_due = First::start::<Tokio>(first, setup, outline);
+    *request.headers_mut() = headers;
+    is_due
 }
 
 /// Ends the call, if this is a small success whose body has arrived with it.

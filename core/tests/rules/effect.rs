@@ -95,3 +95,13 @@ fn a_request_is_refused_for_good_only_if_it_was_not_applied_and_would_be_refused
     };
     assert_eq!([400, 401, 429, 501, 200].map(refused), [true, false, false, false, false]);
 }
+
+#[test]
+fn a_device_too_needs_a_hint_to_trust_a_429_and_trusts_no_keyed_409() {
+    let effect = |safety, status, headers: &[(&str, &str)]| {
+        Policy::DEVICE.classify(safety, &redrive::Answer::new(status, headers)).effect()
+    };
+    assert_eq!(effect(Safety::Once, 429, &[("retry-after", "1")]), Effect::NotApplied);
+    assert_eq!(effect(Safety::Once, 429, NO_HEADERS), Effect::Unknown);
+    assert_eq!(effect(Safety::Keyed, 409, NO_HEADERS), Effect::Unknown);
+}
