@@ -12,8 +12,7 @@ use redrive::{Action, Call, Effect, Outcome, Safety};
 use web_time::Instant;
 
 use crate::attempt::Attempt;
-use crate::cause::Cut;
-use crate::cause::Own;
+use crate::cause::{Cut, Own};
 use crate::nest::Nest;
 use crate::origins::Name;
 use crate::retry::ONE_LINERS;

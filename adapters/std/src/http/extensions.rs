@@ -1,7 +1,7 @@
 //! Reading a call's settings from a request's extensions.
 
 use http::Extensions;
-use redrive::{Key, KeyError};
+use redrive::{Key, KeyError, Safety};
 
 use crate::{Deadline, Options};
 
@@ -19,9 +19,9 @@ pub(super) fn plain(extensions: &Extensions) -> Option<Options> {
     if extensions.is_empty() {
         return Some(BLANK);
     }
-    let options = with_usual(extensions, BLANK);
-    let read = usize::from(options.safety.is_some()) + usize::from(options.key.is_some());
-    (read == extensions.len()).then_some(options)
+    let usual = usize::from(extensions.get::<Safety>().is_some())
+        + usize::from(extensions.get::<Key>().is_some());
+    (usual == extensions.len()).then(|| with_usual(extensions, BLANK))
 }
 
 fn with_usual(extensions: &Extensions, mut options: Options) -> Options {
