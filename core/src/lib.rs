@@ -10,7 +10,7 @@
 //! | say what a second copy would do | [`Safety`], [`Route`], [`Key`] |
 //! | turn a result into the machine's input | [`Outcome`], [`Policy::classify`] |
 //! | learn what happened | [`Failure`], [`Effect`] |
-//! | protect a server from many calls | [`Origin`], [`Budget`] |
+//! | protect a server from many calls | [`Origin`] |
 //! | go on with a body that broke | [`Download`] |
 //! | keep a connection up for ever | [`Reconnect`] |
 //! | survive a restart | [`Snapshot`] |
@@ -28,6 +28,7 @@ extern crate std;
 
 mod call;
 mod checksum;
+mod countdown;
 mod device;
 mod http;
 mod key;
@@ -38,9 +39,9 @@ mod time;
 pub use call::backoff::Jitter;
 pub use call::effect::Effect;
 pub use call::failure::{Failure, Reason};
+pub use call::holdup::Holdup;
 pub use call::limit::TimeLimit;
 pub use call::machine::{Action, Call};
-pub use call::notes::Holdup;
 pub use call::outcome::{Advice, Outcome};
 pub use call::reconnect::Reconnect;
 pub use call::safety::Safety;
@@ -52,9 +53,9 @@ pub use device::checkpoint::{Checkpoint, CheckpointError, Elapsed};
 pub use device::uplink::Uplink;
 pub use key::{Key, KeyError};
 pub use origin::breaker::Breaker;
-pub use origin::budget::Budget;
+pub use origin::limiter::Limiter;
 pub use origin::pacing::Pacing;
-pub use origin::shell::{Lane, Origin, Throttle};
+pub use origin::shared::{Origin, Scoped};
 pub use policy::Policy;
 pub use policy::route::{Route, Unlisted};
 #[cfg(feature = "serde")]

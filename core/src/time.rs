@@ -9,6 +9,9 @@ use core::time::Duration;
 pub struct Millis(pub u32);
 
 impl Millis {
+    /// The longest span. As a timeout, it means that there is none.
+    pub const MAX: Self = Self(u32::MAX);
+
     /// Rounds up, so that a wait is never cut short, and saturates.
     pub(crate) const fn ceil(span: Duration) -> Self {
         let part = span.subsec_nanos().div_ceil(1_000_000) as u64;

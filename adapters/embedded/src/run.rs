@@ -140,7 +140,7 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
 
     /// The attempt had come as far as `effect` when it met `limit`.
     pub(crate) fn timed_out(&mut self, effect: Effect, limit: TimeLimit) {
-        self.report(Outcome::transient(effect), Some(limit));
+        self.report(Outcome::timed_out(effect), Some(limit));
     }
 
     pub(crate) fn cancelled(&mut self, effect: Effect) {

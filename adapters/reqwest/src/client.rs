@@ -32,8 +32,9 @@ impl Client {
     /// Builds the client so that redrive can prove that a write was never applied. `driver` may be
     /// just a [`Policy`].
     ///
-    /// This replaces the builder's redirect policy, retries and HTTP/2 pings, none of which reqwest
-    /// lets it read. Up to 10 redirects are followed, or as many as
+    /// This replaces the builder's redirect policy and retries, which reqwest does not let it read.
+    /// If the policy has an attempt timeout, it replaces the HTTP/2 pings too.
+    /// Up to 10 redirects are followed, or as many as
     /// [`Driver::direct_with_redirects`] says. Connecting may take 30 s, or the policy's attempt
     /// timeout if that is longer.
     ///
@@ -44,17 +45,12 @@ impl Client {
         let driver = driver.into();
         let mut setup = Setup::from(driver.clone());
         setup.redirects = setup.redirects.or(Setup::from(driver.direct()).redirects);
-        let timeout = setup.policy().first_timeout();
-        if let Some(timeout) =
-            timeout.map(|own| own.max(Policy::DEFAULT.first_timeout().unwrap_or(own)))
-        {
-            builder = builder.connector_layer(TimeoutLayer::new(timeout));
-        }
+        builder = builder.connector_layer(TimeoutLayer::new(setup.policy().connect_timeout()));
         // A connection that has fallen silent would stay in the pool. This finds it by the time
         // that the retry is due. Only one with a request in flight is pinged, since some servers
         // punish pings on an idle one.
         #[cfg(feature = "http2")]
-        if let Some(half) = timeout.map(|timeout| timeout / 2) {
+        if let Some(half) = setup.policy().timeout().map(|timeout| timeout / 2) {
             builder = builder.http2_keep_alive_interval(half).http2_keep_alive_timeout(half);
         }
         let builder = builder.redirect(redirect::policy(setup.clone())).referer(false);

@@ -42,6 +42,7 @@ pub(crate) fn fault(error: reqwest::Error) -> Fault {
         }
         (true, _) => Outcome::permanent(Effect::Unknown),
         _ if error.is_redirect() => Outcome::permanent(Effect::Unknown),
+        _ if error.is_timeout() => Outcome::timed_out(classify(&error).effect()),
         _ => classify(&error),
     };
     Fault::new(outcome, error.without_url())

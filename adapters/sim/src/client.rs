@@ -99,7 +99,7 @@ impl Client for Redrive<'_> {
         let outcome = match met {
             Met::Response(status, hint) => self.classify(status, hint, now),
             Met::Refused => Outcome::transient(Effect::NotApplied),
-            Met::Silence => Outcome::transient(Effect::Unknown),
+            Met::Silence => Outcome::timed_out(Effect::Unknown),
         };
         let (attempt, now) = (call.attempts(), self.tick(now));
         next(match &mut self.memory {

@@ -26,11 +26,8 @@ impl Grade {
 
     /// What the rules are held against: each request goes out once, as soon as it is due, and is
     /// given 30 s.
-    pub const NO_RETRIES: Policy = Policy::DEFAULT
-        .retries(0)
-        .budget(false)
-        .shared_pause(false)
-        .attempt_timeout(Duration::from_secs(30));
+    pub const NO_RETRIES: Policy =
+        Policy::DEFAULT.retries(0).budget(false).attempt_timeout(Duration::from_secs(30));
 
     /// The grade of one run, given that of the same storm under [`Grade::NO_RETRIES`].
     pub fn of(report: &Report, no_retries: &Report) -> Self {

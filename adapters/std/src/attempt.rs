@@ -16,18 +16,14 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    #[inline]
-    pub(crate) fn first(timeout: Millis) -> Self {
-        Self { number: 1, timeout, key: None, call: None }
-    }
-
     /// Its number, from 1.
     pub fn number(&self) -> u32 {
         self.number
     }
 
     /// How long it may take. A future is dropped after that. A blocking function cannot be
-    /// interrupted, so it must pass this on to its own I/O.
+    /// interrupted, so it must pass this on to its own I/O. With no timeout and no deadline, it is
+    /// 49 days.
     pub fn timeout(&self) -> Duration {
         self.timeout.into()
     }

@@ -1,9 +1,12 @@
 //! Driving a call on the current thread.
 
+use std::cell::Cell;
 use std::fmt::{Debug, Display};
-use std::future::ready;
+use std::future::{poll_fn, ready};
 use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 
 use redrive::Outcome;
 use web_time::Instant;
@@ -17,24 +20,49 @@ use crate::{Attempt, Error, Options, Retry};
 #[derive(Clone, Copy, Debug)]
 pub struct Blocking;
 
+// When the call that this thread runs is to be polled again, unless it is woken before.
+thread_local!(static ALARM: Cell<Option<Instant>> = const { Cell::new(None) });
+
 impl Timer for Blocking {
     const BLOCKS: bool = true;
 
-    async fn sleep_until(until: Instant) {
-        std::thread::sleep(until.saturating_duration_since(Instant::now()));
+    fn sleep_until(until: Instant) -> impl Future<Output = ()> {
+        poll_fn(move |_| {
+            if Instant::now() >= until {
+                return Poll::Ready(());
+            }
+            ALARM.set(Some(ALARM.get().map_or(until, |other| other.min(until))));
+            Poll::Pending
+        })
     }
 }
 
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
+
 impl Blocking {
-    /// Runs a call whose timer and transport both block.
+    /// Runs a call whose transport blocks, and parks the thread while it waits on this timer.
     #[inline]
     pub fn run<V>(call: impl Future<Output = V>) -> V {
         let mut call = pin!(call);
-        match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(value) => value,
-            // Only a wait for another thread's refresh of a token needs a waker.
-            Poll::Pending => pollster::block_on(call),
-        }
+        WAKER.with(|waker| {
+            loop {
+                if let Poll::Ready(value) = call.as_mut().poll(&mut Context::from_waker(waker)) {
+                    return value;
+                }
+                match ALARM.take() {
+                    Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
+                    None => thread::park(),
+                }
+            }
+        })
     }
 }
 

@@ -1,11 +1,9 @@
 //! Cancelling calls from another thread or task.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll};
 
-use event_listener::{Event, EventListener};
+use event_listener::Event;
 
 /// Cancels every call that was given a clone of it, at once, in flight or in a wait.
 ///
@@ -42,26 +40,6 @@ impl Cancel {
         let listener = self.0.event.listen();
         if !self.is_cancelled() {
             listener.await;
-        }
-    }
-
-    /// `listener` keeps the waker between polls.
-    pub(crate) fn poll(
-        &self,
-        listener: &mut Option<EventListener>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        let listener = listener.get_or_insert_with(|| self.0.event.listen());
-        if self.is_cancelled() { Poll::Ready(()) } else { Pin::new(listener).poll(cx) }
-    }
-
-    #[cfg(not(target_os = "unknown"))]
-    pub(crate) fn block_until(&self, until: std::time::Instant) {
-        use event_listener::Listener;
-
-        let listener = self.0.event.listen();
-        if !self.is_cancelled() {
-            listener.wait_deadline(until);
         }
     }
 }

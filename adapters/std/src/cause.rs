@@ -58,12 +58,15 @@ pub(crate) struct Own<E>(pub(crate) E);
 impl<E: fmt::Debug + fmt::Display + 'static> Own<E> {
     /// The error itself where its type is known to be a standard one, and else its text.
     pub(crate) fn as_error(&self) -> &(dyn Error + 'static) {
-        let any: &dyn Any = &self.0;
-        match (any.downcast_ref::<BoxError>(), any.downcast_ref::<io::Error>()) {
-            (Some(boxed), _) => &**boxed,
-            (_, Some(io)) => io,
-            _ => self,
-        }
+        as_standard(&self.0).unwrap_or(self)
+    }
+}
+
+/// `error` as a standard one, where its type is known to be that.
+pub(crate) fn as_standard(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
+    match (error.downcast_ref::<BoxError>(), error.downcast_ref::<io::Error>()) {
+        (Some(boxed), _) => Some(&**boxed),
+        (_, io) => Some(io?),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The error of a call that gave up.
 
+use std::any::Any;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use redrive::{Effect, Failure, Key, Reason, TimeLimit};
 
-use crate::cause::{Cut, Own};
+use crate::cause::{Cut, Own, as_standard, causes};
 use crate::redact::Redacted;
 use crate::{BoxError, Report};
 
@@ -46,7 +47,7 @@ impl<E> Error<E> {
     }
 
     pub(crate) fn failure(&self) -> Failure {
-        *self.0.report.failure.as_deref().expect("a success is no error")
+        self.0.report.failure.expect("a success is no error")
     }
 
     /// Why no further attempt was made.
@@ -139,6 +140,14 @@ impl Error {
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
         Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())), None)
     }
+}
+
+/// The failure of an `Error<E>` that `error` is, or has among its causes.
+pub(crate) fn find_failure<E: fmt::Debug + fmt::Display + 'static>(
+    error: &dyn Any,
+) -> Option<Failure> {
+    let in_causes = || causes(as_standard(error)?).find_map(|cause| cause.downcast_ref());
+    error.downcast_ref::<Error<E>>().or_else(in_causes).map(Error::failure)
 }
 
 impl From<Error<io::Error>> for Error {

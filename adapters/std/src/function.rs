@@ -1,25 +1,19 @@
 //! The variations on retrying a plain function, which knows no HTTP.
 
-use std::any::Any;
 use std::fmt::{Debug, Display};
 
 use redrive::Outcome;
 
 use crate::calling::retry_on;
-use crate::cause::causes;
 use crate::origins::Name;
 use crate::setup::Setup;
 use crate::timer::Timer;
-use crate::{Attempt, BoxError, Error, Options, Retry, hedge};
+use crate::{Attempt, Error, Options, Retry, hedge};
 
 /// The classifier of a call that was given none: any error is worth another try, with an unknown
-/// effect, unless it is that of a retrying HTTP call on another task.
-pub fn unclassified<E: 'static>(error: &E) -> Outcome {
-    let any: &dyn Any = error;
-    let in_box = || causes(&**any.downcast_ref::<BoxError>()?).find_map(|e| e.downcast_ref());
-    any.downcast_ref::<Error>()
-        .or_else(in_box)
-        .map_or(Outcome::UNCLASSIFIED, |inner| Outcome::UNCLASSIFIED.around(&inner.failure()))
+/// effect.
+pub fn unclassified<E>(_error: &E) -> Outcome {
+    Outcome::UNCLASSIFIED
 }
 
 /// As [`retry_on`], and lends `state` to each attempt.
@@ -64,7 +58,7 @@ where
     let (origin, function, classify) = (&origin.origin, &function, &classify);
     let both = move |mut attempt: Attempt| {
         let call = attempt.call.take();
-        let may_copy = move || call.is_some_and(|call| origin.hedge(&call, config.tick(T::now())));
+        let may_copy = move || call.is_some_and(|call| origin.hedge(&call));
         let may_pass = move |result: &Result<V, E>, _| {
             result.as_ref().is_err_and(|error| classify(error).into().is_transient())
         };

@@ -25,6 +25,7 @@ mod hedge;
 mod hooks;
 #[cfg(feature = "http")]
 mod http;
+mod line;
 mod nest;
 mod options;
 mod origins;
@@ -33,12 +34,8 @@ mod redact;
 mod report;
 mod retry;
 mod run;
-mod seat;
 mod setup;
 mod steps;
-mod table;
-#[cfg(feature = "http")]
-mod throttles;
 mod timer;
 mod trace;
 

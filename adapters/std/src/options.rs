@@ -173,13 +173,6 @@ impl Options {
         self.cancel_signal().is_some_and(Cancel::is_cancelled)
     }
 
-    /// The safety of a call that has no key and no other setting.
-    #[inline]
-    pub(crate) fn plain_safety(&self) -> Option<Safety> {
-        self.safety
-            .filter(|&safety| safety != Safety::Keyed && self.key.is_none() && self.rare.is_none())
-    }
-
     #[inline]
     pub(crate) fn saver(&self) -> Option<&Save> {
         self.rare.as_ref()?.save.as_ref()

@@ -1,115 +1,100 @@
-//! What a client's calls share, for each origin.
+//! What a client's calls share, for each origin and each scope on it.
 
-use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use lru::LruCache;
 use redrive::{Breaker, Origin, Pacing, Tick};
 
-use crate::table::{Entry, Table};
-#[cfg(feature = "http")]
-use crate::throttles::Throttles;
+use crate::line::Line;
 
-/// Most clients call a few origins. The first ones are found with no lock and no write.
-const PINNED: usize = 8;
+/// Past this many origins, or scopes on one, the one that was used longest ago is forgotten.
+const MOST: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
-/// An origin's scheme and authority, or a function's scope.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+/// An origin's scheme and authority. A function has no scheme, and its scope as the authority.
+#[derive(Clone, Copy, Hash)]
 pub(crate) struct Name<'a> {
-    pub(crate) place: &'a str,
-    pub(crate) kind: &'a str,
+    pub(crate) scheme: &'a str,
+    pub(crate) authority: &'a str,
 }
 
 impl<'a> Name<'a> {
     #[inline]
     pub(crate) fn of_function(scope: Option<&'a str>) -> Self {
-        Self { place: scope.unwrap_or_default(), kind: "" }
+        Self { scheme: "", authority: scope.unwrap_or_default() }
     }
 
     #[cfg(feature = "http")]
     #[inline]
     pub(crate) fn of_request(head: &'a http::request::Parts) -> Self {
-        let place = head.uri.authority().map_or("", |authority| authority.as_str());
-        Self { place, kind: head.uri.scheme_str().unwrap_or_default() }
+        let authority = head.uri.authority().map_or("", |authority| authority.as_str());
+        Self { scheme: head.uri.scheme_str().unwrap_or_default(), authority }
     }
-}
 
-pub(crate) struct Shared {
-    place: Box<str>,
-    kind: Box<str>,
-    pub(crate) origin: Origin,
-    #[cfg(feature = "http")]
-    pub(crate) throttles: Throttles,
-}
-
-#[derive(Default)]
-pub(crate) struct Origins {
-    breaker: Option<Breaker>,
-    pinned: [OnceLock<Box<Shared>>; PINNED],
-    rest: Table<Shared>,
-}
-
-pub(crate) enum Lease<'a> {
-    Pinned(&'a Shared),
-    Counted(Arc<Entry<Shared>>),
-}
-
-impl Deref for Lease<'_> {
-    type Target = Shared;
-
-    #[inline]
-    fn deref(&self) -> &Shared {
-        match self {
-            Self::Pinned(shared) => shared,
-            Self::Counted(entry) => entry,
+    fn label(self) -> String {
+        match (self.scheme, self.authority.rsplit_once('@')) {
+            ("", _) => self.authority.to_owned(),
+            // What comes before an `@` is a user and a password.
+            (scheme, Some((_, host))) => format!("{scheme}://{host}"),
+            (scheme, None) => format!("{scheme}://{}", self.authority),
         }
     }
+}
+
+/// What the calls to one server share.
+pub(crate) struct Server {
+    label: String,
+    pub(crate) origin: Origin,
+    /// Those of paced calls, by their scope.
+    lines: Mutex<LruCache<Option<Arc<str>>, Arc<Line>>>,
+}
+
+impl Server {
+    pub(crate) fn line(&self, scope: Option<Arc<str>>) -> Arc<Line> {
+        Arc::clone(lock(&self.lines).get_or_insert(scope, Arc::default))
+    }
+}
+
+pub(crate) struct Origins {
+    breaker: Option<Breaker>,
+    /// By a keyed hash of the name, so that a look-up allocates nothing and no password is kept.
+    servers: Mutex<LruCache<u64, Arc<Server>>>,
+    hasher: RandomState,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Origins {
     pub(crate) fn new(breaker: Option<Breaker>) -> Self {
-        Self { breaker, ..Self::default() }
-    }
-
-    fn fresh(&self, name: Name<'_>) -> Shared {
-        Shared {
-            place: name.place.into(),
-            kind: name.kind.into(),
-            origin: self.breaker.map_or_else(Origin::new, Origin::with_breaker),
-            #[cfg(feature = "http")]
-            throttles: Throttles::default(),
-        }
+        Self { breaker, servers: LruCache::sparse(MOST).into(), hasher: RandomState::new() }
     }
 
     #[inline]
-    pub(crate) fn lease(&self, name: Name<'_>) -> Lease<'_> {
-        // Comparing two empty strings still calls `memcmp`, and on a dangling pointer that is slow.
-        let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
-        for slot in &self.pinned {
-            let pinned = slot.get_or_init(|| Box::new(self.fresh(name)));
-            if same(&pinned.place, name.place) && same(&pinned.kind, name.kind) {
-                return Lease::Pinned(pinned);
-            }
-        }
-        Lease::Counted(self.rest.get_or_insert(&name, || self.fresh(name)))
+    pub(crate) fn lease(&self, name: Name<'_>) -> Arc<Server> {
+        let new = || {
+            let origin = self.breaker.map_or_else(Origin::new, Origin::with_breaker);
+            Arc::new(Server { label: name.label(), origin, lines: LruCache::sparse(MOST).into() })
+        };
+        let key = self.hasher.hash_one(name);
+        Arc::clone(lock(&self.servers).get_or_insert(key, new))
     }
 
-    /// Each origin and each of its rate limits, in the order of their names.
+    /// Each origin and each of its scopes, in the order of their names.
     pub(crate) fn pacing(&self, now: Tick) -> Vec<(String, Pacing)> {
-        let (rest, mut all) = (self.rest.all(), Vec::new());
-        let pinned = self.pinned.iter().filter_map(|slot| slot.get().map(Box::as_ref));
-        for shared in pinned.chain(rest.iter().map(|entry| &***entry)) {
-            let name = match (&*shared.kind, &*shared.place) {
-                ("", scope) => scope.to_owned(),
-                // What comes before an `@` is a user and a password.
-                (scheme, place) => {
-                    format!("{scheme}://{}", place.rsplit('@').next().unwrap_or(place))
-                }
-            };
-            #[cfg(feature = "http")]
-            all.extend(shared.throttles.all(now).into_iter().map(|(more, seat)| {
-                (format!("{name}{more}"), seat.on(&shared.origin).pacing(now))
-            }));
-            all.push((name, shared.origin.pacing(now)));
+        let mut all = Vec::new();
+        for (_, server) in lock(&self.servers).iter() {
+            let (Server { label, origin, .. }, lines) = (&**server, lock(&server.lines));
+            if !lines.contains(&None) {
+                all.push((label.clone(), origin.pacing(now)));
+            }
+            for (scope, line) in lines.iter() {
+                let name =
+                    scope.as_ref().map_or(label.clone(), |scope| format!("{label} in {scope}"));
+                all.push((name, origin.scope(&line.limiter).pacing(now)));
+            }
         }
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
@@ -121,22 +106,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn origins_that_differ_in_any_part_share_nothing_however_many_there_are() {
-        let origins = Origins::default();
-        let find =
-            |kind, place: &str| std::ptr::from_ref::<Shared>(&origins.lease(Name { place, kind }));
-        for port in 0..2 * PINNED {
-            let place = format!("example.com:{port}");
-            assert_eq!(find("https", &place), find("https", &place));
-            assert_ne!(find("https", &place), find("http", &place));
-            assert_ne!(find("https", &place), find("https", "example.org"));
+    fn origins_that_differ_in_any_part_share_nothing() {
+        let origins = Origins::new(None);
+        let find = |scheme, authority| Arc::as_ptr(&origins.lease(Name { scheme, authority }));
+        assert_eq!(find("https", "example.com"), find("https", "example.com"));
+        assert_ne!(find("https", "example.com"), find("http", "example.com"));
+        assert_ne!(find("https", "example.com"), find("https", "example.com:8443"));
+    }
+
+    #[test]
+    fn a_crawler_keeps_bounded_state_and_the_origins_that_are_busy() {
+        let origins = Origins::new(None);
+        let find = |host: u32| origins.lease(Name::of_function(Some(&host.to_string())));
+        let busy = find(0);
+        for host in 1..10_000 {
+            find(host);
+            assert!(Arc::ptr_eq(&busy, &find(0)));
         }
+        assert_eq!(origins.pacing(Tick(0)).len(), MOST.get());
     }
 
     #[test]
     fn a_name_shows_no_password() {
-        let origins = Origins::default();
-        origins.lease(Name { place: "me:hunter2@example.com", kind: "https" });
+        let origins = Origins::new(None);
+        origins.lease(Name { scheme: "https", authority: "me:hunter2@example.com" });
         assert_eq!(origins.pacing(Tick(0))[0].0, "https://example.com");
     }
 }

@@ -1,16 +1,15 @@
 //! Keeping a connection up for ever.
 
 use std::fmt::{Debug, Display};
-use std::future::{poll_fn, ready};
+use std::future::{pending, ready};
 use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
-use redrive::{Millis, Outcome, Policy, Reconnect, TimeLimit};
+use redrive::{Effect, Millis, Outcome, Policy, Reconnect, TimeLimit};
 
 use crate::blocking::Blocking;
 use crate::cause::{Cut, Own};
-use crate::timer::{self, Alarm, Timer};
+use crate::timer::{Timer, within};
 use crate::{Cancel, Retry, Retrying, trace};
 
 /// The settings of a reconnect loop. A [`Policy`] or a [`Retry`] converts into them.
@@ -98,16 +97,19 @@ where
     let ReconnectOptions { retry, healthy_after, cancel } = options.into();
     let (config, cancel) = (&*retry.0, cancel.as_ref());
     let mut backoff = Reconnect::new(&config.policy, config.seeds.next(T::now()));
-    backoff = healthy_after.into_iter().fold(backoff, Reconnect::healthy_after);
+    if let Some(time) = healthy_after {
+        backoff = backoff.healthy_after(time);
+    }
     let (is_cancelled, mut attempt) = (|| cancel.is_some_and(Cancel::is_cancelled), 0u32);
     while !is_cancelled() {
         attempt = attempt.saturating_add(1);
         let timeout = backoff.connect_timeout();
-        let until = T::now() + Duration::from(timeout);
-        let (ended, lasted) = match race(connect(), cancel, || T::sleep_until(until)).await {
+        let until = timeout.map(|timeout| T::now() + timeout.into());
+        let connected = within::<T, _>(pin!(connect()), until, cancel).await;
+        let (ended, lasted) = match connected {
             Some(Ok(connection)) => {
                 let began = T::now();
-                let ended = race(session(connection), cancel, std::future::pending).await;
+                let ended = within::<T, _>(pin!(session(connection)), None, cancel).await;
                 (ended, T::now().saturating_duration_since(began).into())
             }
             Some(Err(error)) => (Some(Err(error)), Millis(0)),
@@ -129,25 +131,12 @@ where
                 tell(outcome, Own(error).as_error(), wait)
             }
             None => {
-                let cut = Cut::TimedOut(TimeLimit::AttemptTimeout(timeout));
-                tell(Outcome::UNCLASSIFIED, &cut, backoff.connect_timed_out())
+                let cut = Cut::TimedOut(TimeLimit::AttemptTimeout(timeout.unwrap_or(Millis::MAX)));
+                let outcome = Outcome::timed_out(Effect::Unknown);
+                tell(outcome, &cut, backoff.ended(outcome, lasted).unwrap_or_default())
             }
         };
-        timer::wait::<T>(T::now() + wait, cancel).await;
+        within::<T, _>(pending::<()>(), Some(T::now() + wait), cancel).await;
     }
     Ok(())
-}
-
-/// The result of `work`, unless `cancel` fires or `sleep` ends first.
-async fn race<F: Future, S: Future<Output = ()>>(
-    work: F,
-    cancel: Option<&Cancel>,
-    sleep: impl Fn() -> S,
-) -> Option<F::Output> {
-    let (mut work, mut alarm) = (pin!(work), pin!(Alarm::new()));
-    poll_fn(|cx| match work.as_mut().poll(cx) {
-        Poll::Ready(result) => Poll::Ready(Some(result)),
-        Poll::Pending => alarm.as_mut().poll(cx, cancel, &sleep).map(|()| None),
-    })
-    .await
 }

@@ -9,8 +9,7 @@ use redrive::{Effect, Failure, Key, Millis, Reason};
 /// What a call came to. Every response that an adapter returns has one in its extensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
-    /// Shared with the attempt around the call, which tells by that whether it was swallowed.
-    pub(crate) failure: Option<Arc<Failure>>,
+    pub(crate) failure: Option<Failure>,
     pub(crate) attempts: u32,
     pub(crate) effect: Effect,
     pub(crate) elapsed: Millis,
@@ -19,7 +18,7 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn rejected(effect: Effect) -> Self {
-        let failure = Some(Arc::new(Failure::rejected(effect)));
+        let failure = Some(Failure::rejected(effect));
         Self { failure, attempts: 0, effect, elapsed: Millis(0), key: None }
     }
 
@@ -35,7 +34,7 @@ impl Report {
 
     /// Why the call gave up, or `None` if it succeeded.
     pub fn reason(&self) -> Option<Reason> {
-        self.failure.as_deref().map(Failure::reason)
+        self.failure.as_ref().map(Failure::reason)
     }
 
     /// The wait that the last response asked for, if the call gave up.
@@ -58,8 +57,8 @@ impl Report {
     #[cold]
     pub(crate) fn absorb(&mut self, inner: &Self) {
         if (self.attempts, self.reason(), self.effect) == (1, inner.reason(), inner.effect) {
-            (self.failure, self.attempts) =
-                (inner.failure.as_deref().copied().map(Arc::new), inner.attempts);
+            self.failure = inner.failure;
+            self.attempts = inner.attempts;
         }
         self.key = inner.key.clone().or(self.key.take());
     }

@@ -56,7 +56,7 @@ impl Retry {
             on_retry: Vec::new(),
             response_rule: None,
             max_response_size: 64 << 20,
-            origins: Arc::default(),
+            origins: Arc::new(Origins::new(None)),
             seeds: Arc::new(Seeds::new(None)),
             epoch: Arc::default(),
             keys: None,
@@ -122,7 +122,7 @@ impl Retry {
     }
 
     /// Whether calls are waiting, and why: for each origin that has been called, and for each
-    /// scope or throttled path on it. Functions are listed under their scope's name, or under `""`.
+    /// scope on it that is paced. Functions are listed under their scope's name, or under `""`.
     ///
     /// ```
     /// # let retry = redrive_std::Retry::default();

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use redrive::{Action, Call, Holdup, Key, Millis, Outcome, Safety, Tick, TimeLimit, UnixTime};
+use redrive::{Action, Call, Holdup, Key, Millis, Outcome, Safety, Scoped, Tick, UnixTime};
 use web_time::Instant;
 
 use crate::cause::Cut;
-use crate::nest::Nest;
-use crate::origins::Lease;
+use crate::line::Place;
+use crate::nest::{Finder, Nest};
+use crate::origins::Server;
 use crate::retry::Config;
-use crate::seat::Seat;
-#[cfg(feature = "http")]
-use crate::throttles::Caller;
+use crate::timer::{Timer, within};
 use crate::{Options, Report, Retrying, trace};
 
 /// What stays the same over a call.
@@ -22,14 +21,15 @@ pub(crate) struct Terms<'a> {
     pub(crate) config: &'a Config,
     pub(crate) options: &'a Options,
     /// `None` for a call that shares nothing.
-    pub(crate) origin: Option<Lease<'a>>,
+    pub(crate) origin: Option<Arc<Server>>,
 }
 
 /// What changes over a call.
 pub(crate) struct Run {
     pub(crate) call: Call,
     pub(crate) nest: Nest,
-    seat: Seat,
+    /// For a call that is paced.
+    place: Option<Place>,
     told: Option<Holdup>,
     /// What ended the last attempt, if that was on this side.
     pub(crate) cut: Option<Box<Cut>>,
@@ -73,50 +73,16 @@ impl Run {
             None => Call::new(policy, safety, config.seeds.next(now)),
         });
         let first = if origin.is_some() { config.tick(now) } else { Tick(0) };
+        let scope = || options.rare.as_ref()?.scope.clone().map(|scope| scope.0);
+        let line = origin.as_ref().filter(|_| call.is_paced()).map(|server| server.line(scope()));
         Self {
             call: if nest.is_single() { call.retried_outside() } else { call },
             nest,
-            seat: Seat::Whole,
+            place: line.map(Place::new),
             told: None,
             cut: None,
             clock: Clock { began: now, first, latest: first },
             wall: (safety == Safety::Keyed).then(|| config.wall()).flatten().map(Box::new),
-        }
-    }
-
-    /// Finds which rate limit a request comes under, before its first poll.
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn take_seat<'a>(&mut self, terms: &Terms<'_>, caller: impl FnOnce() -> Caller<'a>) {
-        let (Some(shared), now) = (&terms.origin, self.clock.latest) else { return };
-        self.seat = match terms.options.scope_name().is_some() || shared.throttles.any(now) {
-            true => shared.throttles.find(caller(), now),
-            false => Seat::Unthrottled,
-        };
-    }
-
-    /// Whether a request may have to change its seat before `outcome` is reported.
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn may_move(&self, outcome: &Outcome) -> bool {
-        redrive::Throttle::is_called_for(outcome)
-            || !outcome.is_success()
-            || (!matches!(self.seat, Seat::Unthrottled) && outcome.quota_limit().is_some())
-    }
-
-    /// Moves a request to the rate limit that `outcome` tells of, or that others have met meanwhile.
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn move_seat(
-        &mut self,
-        terms: &Terms<'_>,
-        head: &http::request::Parts,
-        outcome: &Outcome,
-        now: Instant,
-    ) {
-        if let (Some(shared), true) = (&terms.origin, self.may_move(outcome)) {
-            let caller = Caller::of(head, terms.options.scope_name());
-            self.seat = shared.throttles.learn(caller, outcome, self.clock.tick(now));
         }
     }
 
@@ -126,9 +92,18 @@ impl Run {
         self.clock.latest = now;
         let action = match &terms.origin {
             _ if terms.options.is_cancelled() => self.call.cancel(),
-            Some(shared) => self.seat.on(&shared.origin).poll(&mut self.call, now),
+            _ if self.place.as_mut().is_some_and(|place| !place.join()) => {
+                self.call.wait_in_line(now)
+            }
+            Some(server) => scoped(server, &self.place).poll(&mut self.call, now),
             None => self.call.poll(now),
         };
+        if let Some(place) = &mut self.place {
+            let is_held = self.call.holdup().is_some_and(|holdup| holdup != Holdup::Budget);
+            if !(self.call.is_waiting() && (is_held || place.is_behind)) {
+                place.leave();
+            }
+        }
         match action {
             Action::Send { .. } if terms.options.saver().is_some() => self.save(terms, action),
             _ => action,
@@ -156,12 +131,22 @@ impl Run {
         self.poll(terms, self.clock.tick(now))
     }
 
+    /// Waits, unless the call is cancelled or its turn comes first.
+    pub(crate) async fn sleep<T: Timer>(&mut self, terms: &Terms<'_>, wait: Millis) {
+        self.tell_holdup(terms);
+        let (until, cancel) = (Some(T::now() + wait.into()), terms.options.cancel_signal());
+        match &self.place {
+            Some(place) => within::<T, _>(place.advanced(), until, cancel).await,
+            None => within::<T, _>(std::future::pending(), until, cancel).await,
+        };
+    }
+
     /// Before a wait, says why the origin holds the call up, if that is news.
-    pub(crate) fn tell_holdup(&mut self, terms: &Terms<'_>) {
+    fn tell_holdup(&mut self, terms: &Terms<'_>) {
         let (why, told) =
             (self.call.holdup(), std::mem::replace(&mut self.told, self.call.holdup()));
         if let (Some(why), Some(shared), true) = (why, &terms.origin, why != told) {
-            let lane = self.seat.on(&shared.origin);
+            let lane = scoped(shared, &self.place);
             trace::held_up(why, || lane.pacing(self.clock.latest));
         }
     }
@@ -181,14 +166,6 @@ impl Run {
         }
     }
 
-    /// How much longer an attempt gets whose time is up at `now`. The default's timeout does not cut
-    /// a call inside the attempt, which keeps its own time.
-    pub(crate) fn renewal(&self, now: Instant) -> Option<Millis> {
-        let now = self.clock.tick(now);
-        let is_guess = matches!(self.call.limit_at(now), TimeLimit::DefaultTimeout(_));
-        (is_guess && self.nest.is_busy()).then(|| self.call.timeout_after_progress(now))
-    }
-
     /// Ends the attempt in flight.
     #[inline]
     pub(crate) fn report(&mut self, terms: &Terms<'_>, outcome: Outcome, now: Tick) -> Action {
@@ -196,7 +173,7 @@ impl Run {
         let attempt = self.call.attempts();
         match &terms.origin {
             Some(shared) => {
-                self.seat.on(&shared.origin).report(&mut self.call, attempt, outcome, now)
+                scoped(shared, &self.place).report(&mut self.call, attempt, outcome, now)
             }
             None => self.call.report(attempt, outcome, now),
         }
@@ -240,9 +217,10 @@ impl Run {
         end: Action,
         key: Option<Arc<str>>,
         inner: Option<&Report>,
+        finder: Finder,
     ) -> Report {
         let failure = match end {
-            Action::GiveUp(failure) => Some(Arc::new(failure)),
+            Action::GiveUp(failure) => Some(failure),
             _ => None,
         };
         let elapsed = Millis(self.clock.latest.0.wrapping_sub(self.clock.first.0));
@@ -254,11 +232,21 @@ impl Run {
             key,
         };
         inner.into_iter().for_each(|inner| report.absorb(inner));
-        if let Some(failure) = &report.failure {
-            trace::gave_up(failure);
-            self.nest.gave_up(failure, self.call.safety() != Safety::Read);
+        match &report.failure {
+            Some(failure) => {
+                trace::gave_up(failure);
+                self.nest.gave_up(failure, finder);
+            }
+            None => self.nest.succeeded(),
         }
-        self.nest.leave();
         report
+    }
+}
+
+#[inline]
+fn scoped<'a>(server: &'a Server, place: &'a Option<Place>) -> Scoped<'a> {
+    match place {
+        Some(place) => server.origin.scope(&place.line.limiter),
+        None => Scoped::from(&server.origin),
     }
 }

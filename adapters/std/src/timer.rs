@@ -1,9 +1,10 @@
-//! A runtime's clock, and waiting on it.
+//! A runtime's clock, and work that is raced against it.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::future::pending;
+use std::pin::pin;
 
-use event_listener::EventListener;
+use futures_util::future::{Either, select};
+use redrive::Millis;
 use web_time::Instant;
 
 use crate::Cancel;
@@ -23,60 +24,34 @@ pub trait Timer {
     fn sleep_until(until: Instant) -> impl Future<Output = ()>;
 }
 
-pin_project_lite::pin_project! {
-    /// A timer that is set only when it is first polled, so that work which is ready at once pays
-    /// for none, and that also rings when its call is cancelled.
-    pub(crate) struct Alarm<S> {
-        #[pin]
-        sleep: Option<S>,
-        listener: Option<EventListener>,
-    }
-}
-
-impl<S: Future<Output = ()>> Alarm<S> {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self { sleep: None, listener: None }
-    }
-
-    /// `set` is called on the first poll, and again on the first after it has rung.
-    #[inline]
-    pub(crate) fn poll(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        cancel: Option<&Cancel>,
-        set: impl FnOnce() -> S,
-    ) -> Poll<()> {
-        let mut this = self.project();
-        if cancel.is_some_and(|cancel| cancel.poll(this.listener, cx).is_ready()) {
-            return Poll::Ready(());
-        }
-        if this.sleep.is_none() {
-            this.sleep.set(Some(set()));
-        }
-        ready!(this.sleep.as_mut().as_pin_mut().expect("it was just set").poll(cx));
-        this.sleep.set(None);
-        Poll::Ready(())
-    }
-}
-
-/// Where the thread may block, waits until `until` passes or `cancel` fires. Says whether it did.
+/// The instant `span` after `now`, unless the span is no limit.
 #[inline]
-pub(crate) fn blocks_until<T: Timer>(until: Option<Instant>, cancel: Option<&Cancel>) -> bool {
-    match (T::BLOCKS, until, cancel) {
-        #[cfg(not(target_os = "unknown"))]
-        (true, Some(until), Some(cancel)) => {
-            cancel.block_until(until);
-            true
-        }
-        _ => false,
-    }
+pub(crate) fn after(now: Instant, span: Millis) -> Option<Instant> {
+    (span != Millis::MAX).then(|| now + span.into())
 }
 
-/// Completes when `until` passes or `cancel` fires.
-pub(crate) async fn wait<T: Timer>(until: Instant, cancel: Option<&Cancel>) {
-    if !blocks_until::<T>(Some(until), cancel) {
-        let mut alarm = std::pin::pin!(Alarm::new());
-        std::future::poll_fn(|cx| alarm.as_mut().poll(cx, cancel, || T::sleep_until(until))).await;
+/// The result of `work`, unless `until` passes or `cancel` fires first. Work that is ready at once
+/// pays for no timer.
+#[inline]
+pub(crate) async fn within<T: Timer, F: Future + Unpin>(
+    work: F,
+    until: Option<Instant>,
+    cancel: Option<&Cancel>,
+) -> Option<F::Output> {
+    let timer = pin!(async {
+        match until {
+            Some(until) => T::sleep_until(until).await,
+            None => pending().await,
+        }
+    });
+    let cancelled = pin!(async {
+        match cancel {
+            Some(cancel) => cancel.cancelled().await,
+            None => pending().await,
+        }
+    });
+    match select(work, select(timer, cancelled)).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
     }
 }

@@ -1,11 +1,12 @@
 //! What an HTTP client's error, or its silence, proves.
 
 use std::error::Error;
+use std::io;
 
 #[cfg(feature = "hyper")]
 use hyper_util::client::legacy::connect::{self, HttpConnector, proxy::Tunnel};
 use redrive_std::Outcome;
-use redrive_std::adapter::tls_outcome;
+use redrive_std::adapter::{causes, tls_outcome};
 
 /// The outcome of an error from an HTTP client.
 ///
@@ -14,10 +15,23 @@ use redrive_std::adapter::tls_outcome;
 /// permanent. Any other error is worth another try, with an unknown effect.
 pub fn classify(error: &(dyn Error + 'static)) -> Outcome {
     #[cfg(feature = "hyper")]
-    if let Some(outcome) = redrive_std::adapter::causes(error).find_map(of_hyper) {
-        return outcome;
+    let known = causes(error).find_map(of_hyper);
+    #[cfg(not(feature = "hyper"))]
+    let known = None;
+    let outcome = known.or_else(|| tls_outcome(error, false)).unwrap_or(Outcome::UNCLASSIFIED);
+    if outcome.is_transient() && causes(error).any(is_timeout) {
+        return Outcome::timed_out(outcome.effect());
     }
-    tls_outcome(error, false).unwrap_or(Outcome::UNCLASSIFIED)
+    outcome
+}
+
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    #[cfg(feature = "tower")]
+    if error.is::<tower::timeout::error::Elapsed>() {
+        return true;
+    }
+    error.is::<tokio::time::error::Elapsed>()
+        || error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::TimedOut)
 }
 
 #[cfg(feature = "hyper")]
@@ -42,7 +56,7 @@ fn of_hyper(error: &(dyn Error + 'static)) -> Option<Outcome> {
     error
         .downcast_ref::<hyper_util::client::legacy::Error>()
         .filter(|client| client.is_connect())?;
-    let is_final = redrive_std::adapter::causes(error).any(|cause| {
+    let is_final = causes(error).any(|cause| {
         // A failed look-up or connection has a cause. A URL that cannot be used has none.
         (cause.is::<ConnectError>() && cause.source().is_none())
             || matches!(cause.downcast_ref(), Some(TunnelError::ProxyAuthRequired))

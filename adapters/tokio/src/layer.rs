@@ -74,7 +74,7 @@ struct Inner<S>(S);
 
 impl<S, B, R> Sender<B> for Inner<S>
 where
-    S: Service<Request<B>, Response = Response<R>, Error: Into<BoxError>>,
+    S: Service<Request<B>, Response = Response<R>, Error: Into<BoxError>> + Clone,
     R: Body<Error: Into<BoxError>>,
 {
     type Body = R;
@@ -87,6 +87,10 @@ where
 
     fn send(&mut self, request: Request<B>) -> S::Future {
         self.0.call(request)
+    }
+
+    fn pause(&mut self) {
+        self.0 = self.0.clone();
     }
 }
 
@@ -190,6 +194,7 @@ async fn in_general<S, B, R>(
 ) -> Result<Response<ResponseBody<R>>, BoxError>
 where
     S: Service<Request<B>, Response = Response<R>, Error: Into<BoxError>, Future: Send>
+        + Clone
         + Send
         + 'static,
     B: Body + Clone + Send + Sync + 'static,

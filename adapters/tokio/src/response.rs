@@ -127,10 +127,7 @@ impl<B: Body<Error: Into<BoxError>>> Watch<B> {
                     self.state = State::Reading(streaming, Some(resume));
                     continue;
                 }
-                (State::Reading(streaming, resume), Some(body)) if !streaming.is_done() => {
-                    if resume.is_none() {
-                        streaming.without_transport();
-                    }
+                (State::Reading(streaming, _), Some(body)) if !streaming.is_done() => {
                     (streaming, body)
                 }
                 _ => return Poll::Ready(None),

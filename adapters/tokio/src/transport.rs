@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use redrive_std::adapter::{Exchange, Fault, Limit, Setup, Timer, Transport, Upload};
+use redrive_std::adapter::{Exchange, Fault, Limit, Setup, Transport, Upload};
 use redrive_std::{BoxError, Effect, Outcome, Reading};
 
 use crate::body::{Body, in_memory};
@@ -27,6 +27,9 @@ pub(crate) trait Sender<B> {
     }
 
     fn send(&mut self, request: Request<B>) -> Self::Future;
+
+    /// Gives up whatever `poll_ready` has reserved.
+    fn pause(&mut self) {}
 }
 
 pub(crate) struct Over<S, B> {
@@ -90,9 +93,8 @@ impl<S, B: HttpBody + Clone + 'static> Over<S, B> {
             None => None,
         };
         let mut body = self.body.clone();
-        match (opened, (&mut body as &mut dyn Any).downcast_mut()) {
-            (Some(opened), Some(ours)) => *ours = opened,
-            _ => upload.presume(self.length.unwrap_or(0), Tokio::now()),
+        if let (Some(opened), Some(ours)) = (opened, (&mut body as &mut dyn Any).downcast_mut()) {
+            *ours = opened;
         }
         Ok(body)
     }
@@ -134,6 +136,10 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
             suspect.into_iter().for_each(Suspect::acquit);
             arrived(result)
         }
+    }
+
+    fn pause(&self) {
+        self.sender().pause();
     }
 
     fn bytes(&self) -> Option<Bytes> {

@@ -30,8 +30,11 @@ fn timeout_of(config: &Config) -> Option<Duration> {
     let limits = config.timeouts();
     let response = limits.recv_response.max(config.timeout_per_read());
     // A limit on the response starts only once the request is out.
-    let before =
-        [limits.resolve, limits.connect.or(Policy::DEFAULT.first_timeout()), limits.send_request];
+    let before = [
+        limits.resolve,
+        limits.connect.or(Some(Policy::DEFAULT.connect_timeout())),
+        limits.send_request,
+    ];
     let whole = response
         .map(|response| before.into_iter().flatten().fold(response, Duration::saturating_add));
     limits.global.or(limits.per_call).or(whole)
@@ -41,7 +44,8 @@ impl Client {
     /// A client with ureq's `config`, which retries by `retry`. That may be just a [`Policy`].
     ///
     /// The config's TLS, proxy, middleware and timeouts hold, and so do its `max_redirects` and
-    /// `http_status_as_error`. A timeout there replaces the default policy's.
+    /// `http_status_as_error`. A timeout there counts as the attempt timeout, unless the policy
+    /// has its own.
     ///
     /// ```
     /// use redrive_ureq::{Client, Policy, ureq::Agent};

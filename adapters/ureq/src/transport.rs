@@ -100,9 +100,8 @@ fn classify(error: &ureq::Error, sent: bool) -> Outcome {
         Io(io) => tls_outcome(io, !sent).unwrap_or(Outcome::transient(effect)),
         #[cfg(feature = "native-tls")]
         NativeTls(tls) => tls_outcome(tls, !sent).unwrap_or(Outcome::transient(effect)),
-        Timeout(_) | HostNotFound | ConnectionFailed | ConnectProxyFailed(_) => {
-            Outcome::transient(effect)
-        }
+        Timeout(_) => Outcome::timed_out(effect),
+        HostNotFound | ConnectionFailed | ConnectProxyFailed(_) => Outcome::transient(effect),
         LargeResponseHeader(..) => Outcome::permanent(effect),
         _ if sent => Outcome::transient(effect),
         // Whatever else fails before the first byte is a fault of the request or the config.

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-use crate::{Effect, Millis};
+use crate::{Effect, Millis, Safety};
 
 /// Why a call gave up. Where several reasons hold, the one listed first wins.
 // Snapshots store the position of a variant: add new ones at the end.
@@ -27,14 +27,16 @@ pub enum Reason {
     AttemptsExhausted,
     /// Its body was a stream, which the first attempt used up.
     NotReplayable,
-    /// The server asked for a longer wait than the policy accepts.
+    /// The server asked for a longer wait than the policy accepts, at once or in all.
     HintTooLong,
     /// The next attempt would start at or past the deadline.
     Deadline,
     /// The server may have forgotten its key.
     KeyExpired,
-    /// The retry budget, the pacer or the circuit breaker held it back.
+    /// The retry budget or the circuit breaker held it back.
     Overloaded,
+    /// An attempt with no time limit was silent for ten minutes.
+    Silent,
 }
 
 impl Reason {
@@ -52,6 +54,7 @@ impl Reason {
             Self::Deadline => "deadline",
             Self::KeyExpired => "key_expired",
             Self::Overloaded => "overloaded",
+            Self::Silent => "silent",
         }
     }
 }
@@ -62,6 +65,7 @@ impl Reason {
 pub struct Failure {
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
+    pub(crate) safety: Safety,
     pub(crate) attempts: u32,
     pub(crate) hint: Option<Millis>,
     pub(crate) max_hint: Millis,
@@ -71,7 +75,8 @@ impl Failure {
     /// The failure of a call that was blocked locally before its first attempt. `effect` is what
     /// it had done before it was stored, if it is being resumed.
     pub const fn rejected(effect: Effect) -> Self {
-        Self { reason: Reason::Rejected, effect, attempts: 0, hint: None, max_hint: Millis(0) }
+        let (reason, safety) = (Reason::Rejected, Safety::Once);
+        Self { reason, effect, safety, attempts: 0, hint: None, max_hint: Millis(0) }
     }
 
     /// Why no further attempt was made.
@@ -111,7 +116,7 @@ struct Message(Failure, Option<Millis>);
 
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Failure { reason, effect, attempts, hint, max_hint } = self.0;
+        let Failure { reason, effect, attempts, hint, max_hint, .. } = self.0;
         match attempts {
             0 => f.write_str("gave up before any attempt")?,
             1 => f.write_str("gave up after 1 attempt")?,
@@ -136,11 +141,14 @@ impl fmt::Display for Message {
             Reason::Deadline => ": the deadline leaves no time for another try",
             Reason::KeyExpired => ": the server may have forgotten the key",
             Reason::Overloaded => ": the server is failing too often, so try later",
+            Reason::Silent => {
+                ": the server is silent; set a timeout to retry sooner or wait longer"
+            }
         })?;
         match (reason, hint) {
             (Reason::HintTooLong, Some(hint)) => {
                 write!(f, ": the server asks for a wait of {hint}, over the limit")?;
-                // Otherwise the limit was that of a call nested in this one.
+                // Otherwise it was the sum of the hints, or a nested call's limit.
                 if hint > max_hint {
                     write!(f, " of {max_hint}")?;
                 }

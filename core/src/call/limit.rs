@@ -9,7 +9,7 @@ use crate::time::Millis;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum TimeLimit {
-    /// The default policy's timeout, which nobody chose.
+    /// The ten minutes of silence that end an HTTP call which has no other limit.
     DefaultTimeout(Millis),
     /// The attempt timeout that was set.
     AttemptTimeout(Millis),
@@ -20,7 +20,7 @@ pub enum TimeLimit {
 impl fmt::Display for TimeLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::DefaultTimeout(time) => write!(f, "the default attempt timeout of {time}"),
+            Self::DefaultTimeout(time) => write!(f, "the default limit of {time}"),
             Self::AttemptTimeout(time) => write!(f, "the attempt timeout of {time}"),
             Self::Deadline => f.write_str("the deadline"),
         }

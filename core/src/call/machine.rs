@@ -5,10 +5,12 @@
 
 use super::backoff::Dice;
 use super::hint::Hint;
-use super::notes::Notes;
-use super::outcome::Verdict;
-use super::schedule::{LimitKind, Manner, Schedule};
-use crate::{Effect, Failure, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
+use super::outcome::{Load, Verdict};
+use super::schedule::{DeadlineKind, Manner, Schedule, TimeoutKind};
+use crate::{Effect, Failure, Holdup, Millis, Outcome, Policy, Reason, Safety, Tick};
+
+/// How many times longer the backoff is for a rate limit that does not say when to come back.
+const THROTTLED: u32 = 8;
 
 /// What the driver does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub enum Action {
     Send {
         /// Its number, from 1.
         attempt: u32,
-        /// How long it may take.
+        /// How long it may take, unless it makes progress. [`Millis::MAX`] is no limit.
         timeout: Millis,
     },
     /// Wait, then [`Call::poll`]. Waking early or late is harmless.
@@ -98,26 +100,32 @@ pub struct Call {
     /// The effect of the attempts that have ended.
     pub(crate) effect: Effect,
     pub(crate) phase: Phase,
-    replayable: bool,
+    pub(super) replayable: bool,
     refresh: Refresh,
     clock_is_set: bool,
     /// The attempt in flight has moved a download forward.
-    pub(crate) has_advanced: bool,
-    fresh: Fresh,
-    pub(crate) notes: Notes,
+    has_advanced: bool,
+    /// What the last attempt that ended showed of the server.
+    pub(super) load: Load,
+    pub(crate) hint: Hint,
+    holdup: Option<Holdup>,
+    pub(super) fresh: Fresh,
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(crate) left: Schedule,
-    /// What is left of the current wait, or of the timeout of the attempt in flight.
+    /// How much longer the call may wait for hints, and in skips that use up no retry.
+    patience: u32,
+    /// What is left of the current wait, or of the time of the attempt in flight.
     pub(crate) wait: u32,
     /// The latest reading.
-    pub(crate) clock: Tick,
-    pub(crate) dice: Dice,
-    /// When the latest attempt began.
-    pub(crate) sent_at: Tick,
-    /// The timeout that the latest attempt was given, before any deadline cut it.
-    pub(crate) allowed: u32,
+    pub(super) clock: Tick,
+    /// When the latest attempt began, or last made progress.
+    pub(super) active_at: Tick,
+    /// The bytes that have moved since then.
+    pub(super) moved: u16,
+    pub(super) dice: Dice,
     pub(crate) attempts: u32,
-    pub(crate) hint: Option<Millis>,
+    /// The latest attempt's place among those that a limiter let out.
+    pub(super) turn: u32,
 }
 
 // Snapshots store this as it is.
@@ -135,10 +143,10 @@ pub(crate) enum Phase {
 /// What a call starts with, and gets back when a download advances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-struct Fresh {
-    retries: u32,
+pub(super) struct Fresh {
+    pub(super) retries: u32,
     ceiling: u32,
-    deadline: u32,
+    pub(super) deadline: u32,
 }
 
 /// Where a call stands with its one refresh of credentials.
@@ -151,38 +159,46 @@ enum Refresh {
 }
 
 impl Call {
-    /// The timeout of a first attempt under the default policy. A driver that shares nothing can
-    /// make that attempt at once, and start a call only if it fails.
-    #[inline]
-    pub const fn default_timeout(safety: Safety) -> Millis {
-        Millis(Policy::DEFAULT.schedule.allowance(!matches!(safety, Safety::Once)))
-    }
-
     /// A call that has not started. Its deadline runs from the first [`Call::poll`].
     ///
     /// `seed` decides the jitter. Calls that fail together need different seeds.
     #[inline]
     pub const fn new(policy: &Policy, safety: Safety, seed: u32) -> Self {
-        let Schedule { retries, ceiling, deadline, .. } = policy.schedule;
+        let mut left = policy.schedule;
+        if matches!(left.deadline_kind, DeadlineKind::Hard) {
+            left.drop_backstop();
+        }
+        let Schedule { retries, ceiling, deadline, max_hint, .. } = left;
         Self {
-            left: policy.schedule,
-            fresh: Fresh { retries, ceiling, deadline },
-            has_advanced: false,
-            wait: 0,
-            clock: Tick(0),
-            sent_at: Tick(0),
-            allowed: policy.schedule.timeout,
-            attempts: 0,
-            hint: None,
-            dice: Dice(seed),
             safety,
             effect: Effect::NotApplied,
             phase: Phase::Waiting,
             replayable: true,
             refresh: Refresh::Unavailable,
             clock_is_set: false,
-            notes: Notes::BLANK,
+            has_advanced: false,
+            load: Load::Unseen,
+            hint: Hint::None,
+            holdup: None,
+            fresh: Fresh { retries, ceiling, deadline },
+            left,
+            patience: max_hint * 2,
+            wait: 0,
+            clock: Tick(0),
+            active_at: Tick(0),
+            moved: 0,
+            dice: Dice(seed),
+            attempts: 0,
+            turn: 0,
         }
+    }
+
+    /// Says that an attempt may be silent for any time that the policy does not limit, as a plain
+    /// function may. Otherwise ten minutes of silence end the call.
+    #[must_use]
+    pub const fn without_backstop(mut self) -> Self {
+        self.left.drop_backstop();
+        self
     }
 
     /// Says that the request can be sent only once, because its body is a stream.
@@ -206,10 +222,6 @@ impl Call {
     pub const fn retried_outside(mut self) -> Self {
         self.left.retries = 0;
         self.fresh.retries = 0;
-        // Its attempt can be repeated, so it is no last chance.
-        if let (LimitKind::Guess, false) = (self.left.timeout_kind, self.is_once()) {
-            self.left.timeout_kind = LimitKind::Set;
-        }
         self
     }
 
@@ -219,14 +231,29 @@ impl Call {
     /// attempt counts as timed out, and a later report of it is stale.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn poll(&mut self, now: Tick) -> Action {
-        if self.is_due(now) { self.send() } else { self.action(self.wait) }
+        if self.has_timed_out(now) {
+            return self.report(self.attempts, Outcome::UNCLASSIFIED, now);
+        }
+        match self.unless_due(now) {
+            Some(action) => action,
+            None => self.send(0),
+        }
+    }
+
+    /// [`Call::poll`] for a call that is due, but must let others go first. It sleeps until it
+    /// would have to give up. Poll it as soon as its turn comes.
+    pub fn wait_in_line(&mut self, now: Tick) -> Action {
+        self.unless_due(now).unwrap_or_else(|| {
+            let key_trust = if self.needs_key_trusted() { self.left.key_trust } else { u32::MAX };
+            Action::Sleep(Millis(self.left.deadline.min(key_trust)))
+        })
     }
 
     /// Takes in how `attempt` ended. A stale or repeated report changes nothing.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn report(&mut self, attempt: u32, outcome: Outcome, now: Tick) -> Action {
         if !self.awaits(attempt) {
-            return self.action(self.wait.saturating_sub(now.since(self.clock).0));
+            return self.action(self.time_left(now).0);
         }
         self.catch_up(now);
         self.settle(&outcome);
@@ -243,19 +270,18 @@ impl Call {
     }
 
     /// Says that the attempt in flight moved a download forward. If it then fails, the call has all
-    /// its retries and its first backoff again, and the default's deadline starts anew. A deadline
-    /// that was set does not.
+    /// its retries and its first backoff again. A deadline that was set runs on.
     pub fn advanced(&mut self) {
         self.has_advanced = self.phase == Phase::InFlight;
     }
 
-    /// Takes back a success whose streamed body has broken at `now`. Its attempt is in flight
+    /// Takes back a success whose body the caller reads on, from `now`. Its attempt is in flight
     /// again, to be reported anew.
     pub fn reopen(&mut self, now: Tick) {
         if self.phase == Phase::Done {
             self.catch_up(now);
-            // How long the caller took to read says nothing of the server.
-            (self.phase, self.sent_at) = (Phase::InFlight, self.clock);
+            self.phase = Phase::InFlight;
+            self.restart_timer(now);
         }
     }
 
@@ -263,55 +289,6 @@ impl Call {
     /// server's memory of the key has aged all the same.
     pub fn suspended(&mut self, span: Millis) {
         self.left.key_trust = self.left.key_trust.saturating_sub(span.0);
-    }
-
-    /// The timeout of the attempt in flight, counted anew from `at`, when its bytes last moved.
-    /// The default's becomes a last chance's once a long transfer has left no time for a retry.
-    #[inline]
-    pub fn timeout_after_progress(&self, at: Tick) -> Millis {
-        let until_deadline = self.until_deadline(at).map_or(u32::MAX, |left| left.0);
-        let end = at.since(self.clock).0.saturating_add(self.allowed);
-        Millis(self.allowed_ending(end).min(until_deadline))
-    }
-
-    /// The timeout of the attempt in flight, if it would be cut `span` after the latest reading.
-    #[inline]
-    fn allowed_ending(&self, span: u32) -> u32 {
-        // A download that has advanced gets its deadline back.
-        match self.has_advanced {
-            true => self.allowed,
-            false => self.allowed.max(self.left.allowance_ending(span, true)),
-        }
-    }
-
-    /// The time from `at` to a deadline that was set. The default's cuts nothing, so it has none.
-    #[inline]
-    pub fn until_deadline(&self, at: Tick) -> Option<Millis> {
-        let left = self.left.deadline.saturating_sub(at.since(self.clock).0);
-        (self.left.deadline_kind == LimitKind::Set).then_some(Millis(left))
-    }
-
-    /// The limit that an attempt has met, if it is cut at `at`.
-    pub fn limit_at(&self, at: Tick) -> TimeLimit {
-        match (self.until_deadline(at), self.left.timeout_kind) {
-            (Some(Millis(0)), _) => TimeLimit::Deadline,
-            (_, LimitKind::Guess) => {
-                TimeLimit::DefaultTimeout(Millis(self.allowed_ending(at.since(self.clock).0)))
-            }
-            _ => TimeLimit::AttemptTimeout(Millis(self.allowed)),
-        }
-    }
-
-    /// How long the attempt in flight may take to connect, where a driver can tell. That is its
-    /// timeout, unless it got a last chance's.
-    pub const fn usual_timeout(&self) -> Millis {
-        Millis(self.left.timeout)
-    }
-
-    /// How long a streamed body may be silent. If it cannot be resumed, cutting it gains nothing,
-    /// so the default gives it a last chance's time.
-    pub const fn silence_timeout(&self, can_resume: bool) -> Millis {
-        Millis(if can_resume { self.left.timeout } else { self.left.allowance(false) })
     }
 
     /// What the call may have done so far.
@@ -343,14 +320,9 @@ impl Call {
         matches!(self.refresh, Refresh::Due)
     }
 
-    #[inline]
-    pub(crate) const fn is_replayable(&self) -> bool {
-        self.replayable
-    }
-
-    /// Whether its policy allows any retry.
-    pub(crate) const fn has_retries(&self) -> bool {
-        self.fresh.retries > 0
+    /// Why an origin has put off this call's next attempt. It is `None` during a plain backoff.
+    pub fn holdup(&self) -> Option<Holdup> {
+        self.holdup.filter(|_| self.is_waiting())
     }
 
     #[inline]
@@ -364,53 +336,33 @@ impl Call {
     }
 
     /// Brings the call up to `now`, and says what to do unless an attempt is due.
-    #[inline]
-    pub(crate) fn unless_due(&mut self, now: Tick) -> Option<Action> {
-        if self.is_due(now) { None } else { Some(self.action(self.wait)) }
-    }
-
-    /// Brings the call up to `now`.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn is_due(&mut self, now: Tick) -> bool {
+    pub(crate) fn unless_due(&mut self, now: Tick) -> Option<Action> {
         self.catch_up(now);
-        if matches!(self.phase, Phase::Waiting) {
+        if self.phase == Phase::Waiting {
             self.phase = self.waiting();
-            return matches!(self.phase, Phase::Waiting) && self.wait == 0;
         }
-        if matches!(self.phase, Phase::InFlight) && self.wait == 0 {
-            self.settle(&Outcome::UNCLASSIFIED);
-        }
-        false
+        let is_due = self.phase == Phase::Waiting && self.wait == 0;
+        if is_due { None } else { Some(self.action(self.wait)) }
     }
 
-    /// Begins the attempt that is due.
+    /// Begins the attempt that is due. `turn` is what a limiter gave it.
     #[inline]
-    pub(crate) fn send(&mut self) -> Action {
+    pub(crate) fn send(&mut self, turn: u32) -> Action {
         self.phase = Phase::InFlight;
         self.attempts = self.attempts.saturating_add(1);
-        self.sent_at = self.clock;
-        self.allowed = self.left.allowance(self.replayable && !self.is_once());
-        self.wait = match self.left.deadline_kind {
-            LimitKind::Set => self.allowed.min(self.left.deadline),
-            LimitKind::Guess | LimitKind::Off => self.allowed,
-        };
+        self.turn = turn;
+        self.holdup = None;
+        self.start_timer();
         Action::Send { attempt: self.attempts, timeout: Millis(self.wait) }
-    }
-
-    /// Begins an attempt that the default's timeout should not cut, as if it were the call's last.
-    pub(crate) fn send_last_chance(&mut self) -> Action {
-        let retries = core::mem::take(&mut self.left.retries);
-        let action = self.send();
-        self.left.retries = retries;
-        action
     }
 
     #[inline]
     pub(crate) fn catch_up(&mut self, now: Tick) {
         if !self.clock_is_set {
             self.clock_is_set = true;
-            // A resumed call may be in flight, and an origin asks how long it has been.
-            self.sent_at = now;
+            // A resumed call may be in flight, and its attempt was lost, not timed out.
+            self.active_at = now;
         } else if now.is_past(self.clock) {
             self.age(now.since(self.clock).0);
         } else {
@@ -420,10 +372,10 @@ impl Call {
     }
 
     #[inline]
-    pub(crate) fn age(&mut self, span: u32) {
-        self.wait = self.wait.saturating_sub(span);
+    pub(super) fn age(&mut self, span: u32) {
+        self.wait = self.wait_after(span);
         self.left.key_trust = self.left.key_trust.saturating_sub(span);
-        if self.left.deadline_kind != LimitKind::Off {
+        if self.left.has_deadline() {
             self.left.deadline = self.left.deadline.saturating_sub(span);
         }
     }
@@ -431,16 +383,25 @@ impl Call {
     /// Ends the attempt in flight.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn settle(&mut self, outcome: &Outcome) {
-        let timed_out = self.clock.since(self.sent_at).0 >= self.allowed;
-        if core::mem::take(&mut self.has_advanced) {
-            (self.left.retries, self.left.ceiling) = (self.fresh.retries, self.fresh.ceiling);
-            if self.left.deadline_kind == LimitKind::Guess {
+        let is_silent = self.is_silent_at(self.clock);
+        self.load = match outcome.load {
+            Load::Failing if is_silent => Load::TimedOut,
+            load => load,
+        };
+        if core::mem::take(&mut self.has_advanced) && outcome.is_transient() {
+            // The server was sending the file, so it is not to blame.
+            self.load = Load::Unseen;
+            self.left.retries = self.fresh.retries;
+            self.left.ceiling = self.fresh.ceiling;
+            self.patience = self.left.max_hint * 2;
+            if self.left.deadline_kind == DeadlineKind::Soft {
                 self.left.deadline = self.fresh.deadline;
             }
-        } else if timed_out {
-            self.left.timed_out();
         }
         self.phase = self.phase_after(outcome);
+        if is_silent && self.left.timeout_kind == TimeoutKind::Backstop && self.is_waiting() {
+            self.phase = Phase::GaveUp(Reason::Silent);
+        }
     }
 
     /// The order of the checks is the precedence of the reasons.
@@ -456,7 +417,7 @@ impl Call {
             self.attempts = self.attempts.saturating_sub(1);
             return Phase::GaveUp(Reason::Rejected);
         }
-        self.hint = outcome.hint.measured();
+        self.hint = outcome.hint;
         let unsafe_to_repeat = self.is_once() && self.effect != Effect::NotApplied;
         match outcome.verdict {
             Verdict::Retry => {}
@@ -478,33 +439,40 @@ impl Call {
         if unsafe_to_repeat || (self.is_once() && sdk) {
             return Phase::GaveUp(Reason::UnsafeToRepeat);
         }
-        let Some(backoff) = self.take_retry() else {
+        if !self.take_retry() {
             return Phase::GaveUp(Reason::AttemptsExhausted);
-        };
+        }
         if !self.replayable {
             return Phase::GaveUp(Reason::NotReplayable);
         }
-        self.wait = backoff;
+        let names_no_wait = self.load == Load::Throttled && self.hint == Hint::None;
+        self.wait = self.draw_backoff(if names_no_wait && !sdk { THROTTLED } else { 1 });
         let hint = match outcome.hint {
             Hint::None => return self.waiting(),
             Hint::Unmeasured => self.left.cap,
             Hint::After(Millis(hint)) if hint <= self.left.max_hint => hint,
             Hint::After(_) => return Phase::GaveUp(Reason::HintTooLong),
         };
-        self.wait = if sdk { hint } else { backoff.max(self.dice.spread(hint)) };
+        if self.left.deadline_kind == DeadlineKind::Unset && !self.take_patience(hint) {
+            return Phase::GaveUp(Reason::HintTooLong);
+        }
+        self.wait = if sdk { hint } else { self.wait.max(self.dice.spread(hint)) };
         self.waiting()
     }
 
-    /// Uses up a retry and draws its backoff, if one is left.
     #[inline]
-    pub(crate) fn take_retry(&mut self) -> Option<u32> {
-        self.left.retries = self.left.retries.checked_sub(1)?;
-        Some(self.draw_backoff())
+    fn take_retry(&mut self) -> bool {
+        self.left.retries.checked_sub(1).map(|rest| self.left.retries = rest).is_some()
+    }
+
+    fn take_patience(&mut self, wait: u32) -> bool {
+        self.patience.checked_sub(wait).map(|rest| self.patience = rest).is_some()
     }
 
     #[inline]
-    fn draw_backoff(&mut self) -> u32 {
-        self.left.jitter.draw(self.left.next_ceiling(), &mut self.dice)
+    fn draw_backoff(&mut self, times: u32) -> u32 {
+        let ceiling = self.left.next_ceiling().saturating_mul(times).min(self.left.cap);
+        self.left.jitter.draw(ceiling, &mut self.dice)
     }
 
     /// The ceiling of the wait that follows if the attempt in flight fails.
@@ -515,31 +483,27 @@ impl Call {
     /// For a call that has given up, draws the wait that it would have taken.
     pub(crate) fn draw_parting_wait(&mut self, ceiling: u32, hint: u32) {
         self.left.ceiling = ceiling;
-        self.wait = self.draw_backoff().max(self.dice.spread(hint));
+        self.wait = self.draw_backoff(1).max(self.dice.spread(hint));
     }
 
     /// Puts off the attempt that is due, or gives up now if it could not be made then.
     #[inline]
-    pub(crate) fn sleep(&mut self, wait: u32) -> Action {
+    pub(crate) fn hold(&mut self, wait: u32, holdup: Holdup) -> Action {
         self.wait = wait;
+        self.holdup = Some(holdup);
         self.phase = self.waiting();
         self.action(wait)
     }
 
-    /// Puts off a first attempt without charging the time to the default's deadline.
-    pub(crate) fn sleep_excused(&mut self, wait: u32) -> Action {
-        if self.attempts == 0 && self.left.deadline_kind == LimitKind::Guess {
-            self.left.deadline = self.fresh.deadline.saturating_add(wait);
-        }
-        self.sleep(wait)
-    }
-
-    /// Uses up the retry that is due without sending it.
+    /// Leaves out the retry that is due, and waits for the next.
     #[cold]
     pub(crate) fn skip(&mut self) -> Action {
-        // Its chances come no faster than if it had been sent and refused again.
-        let least = self.dice.spread(self.hint.map_or(0, |hint| hint.0));
-        match self.take_retry().map(|backoff| self.sleep(backoff.max(least))) {
+        let wait = self.draw_backoff(if self.is_throttled() { THROTTLED } else { 1 });
+        // A server that said "not now" is waited for. A wait of nothing must not make that endless.
+        let is_refused = self.is_throttled() || self.load == Load::Shedding;
+        let wait = wait.max(is_refused.into());
+        let goes_on = if is_refused { self.take_patience(wait) } else { self.take_retry() };
+        match goes_on.then(|| self.hold(wait, Holdup::Budget)) {
             Some(sleep @ Action::Sleep(_)) => sleep,
             _ => self.give_up(Reason::Overloaded),
         }
@@ -559,11 +523,15 @@ impl Call {
     fn out_of_time(&self) -> Phase {
         if self.wait >= self.left.deadline {
             Phase::GaveUp(Reason::Deadline)
-        } else if self.safety == Safety::Keyed && self.effect != Effect::NotApplied {
+        } else if self.needs_key_trusted() {
             Phase::GaveUp(Reason::KeyExpired)
         } else {
             Phase::Waiting
         }
+    }
+
+    fn needs_key_trusted(&self) -> bool {
+        self.safety == Safety::Keyed && self.effect != Effect::NotApplied
     }
 
     #[inline]
@@ -576,10 +544,10 @@ impl Call {
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn action(&self, wait: u32) -> Action {
-        let (effect, attempts, hint) = (self.effect, self.attempts, self.hint);
-        let max_hint = Millis(self.left.max_hint);
+        let Self { effect, safety, attempts, .. } = *self;
+        let (hint, max_hint) = (self.hint.measured(), Millis(self.left.max_hint));
         if let Phase::GaveUp(reason) = self.phase {
-            Action::GiveUp(Failure { reason, effect, attempts, hint, max_hint })
+            Action::GiveUp(Failure { reason, effect, safety, attempts, hint, max_hint })
         } else if matches!(self.phase, Phase::Done) {
             Action::Done
         } else {

@@ -2,11 +2,12 @@
 
 pub(crate) mod backoff;
 pub(crate) mod effect;
+mod facts;
 pub(crate) mod failure;
 pub(crate) mod hint;
+pub(crate) mod holdup;
 pub(crate) mod limit;
 pub(crate) mod machine;
-pub(crate) mod notes;
 pub(crate) mod outcome;
 pub(crate) mod quota;
 pub(crate) mod reconnect;
@@ -15,4 +16,5 @@ pub(crate) mod schedule;
 pub(crate) mod snapshot;
 #[cfg(feature = "serde")]
 pub(crate) mod stored;
+mod timer;
 pub(crate) mod waits;

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::hint::Hint;
 use super::quota::Quota;
-use crate::{Effect, Failure, Millis, Reason};
+use crate::{Effect, Failure, Millis, Reason, Safety};
 
 /// What one attempt came to: whether another try is worthwhile, what effect this one may have
 /// had, whether the server named a wait, and what it shows of the server's load.
@@ -14,7 +14,8 @@ use crate::{Effect, Failure, Millis, Reason};
 /// | the attempt | outcome |
 /// |---|---|
 /// | could not connect | `Outcome::transient(Effect::NotApplied)` |
-/// | timed out, or lost its connection | `Outcome::transient(Effect::Unknown)` |
+/// | lost its connection | `Outcome::transient(Effect::Unknown)` |
+/// | met a timeout of the transport's own | `Outcome::timed_out(Effect::Unknown)` |
 /// | succeeded, but its body broke | `Outcome::transient(Effect::Applied)` |
 /// | was turned away by a rate limit | `Outcome::THROTTLED.with_hint(wait)` |
 /// | met a bad certificate | `Outcome::permanent(Effect::NotApplied)` |
@@ -26,9 +27,11 @@ pub struct Outcome {
     pub(crate) hint: Hint,
     pub(crate) load: Load,
     pub(crate) quota: Option<Quota>,
+    /// A cache kept the response, so its hint and quota may be long over.
+    pub(crate) is_cached: bool,
 }
 
-/// What an attempt shows of the server's load. Only an origin reads it.
+/// What an attempt shows of the server's load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Load {
@@ -36,8 +39,10 @@ pub(crate) enum Load {
     Unseen,
     /// The server is doing its work, even if the answer was a 404.
     Answered,
-    /// The server could not be reached, failed, or did not answer.
+    /// The server could not be reached, or failed.
     Failing,
+    /// It did not answer in time, and may have the request in a queue.
+    TimedOut,
     /// The server said that it has no room, as with a 503.
     Shedding,
     /// A rate limit turned it away.
@@ -95,13 +100,19 @@ impl Outcome {
     pub const INTERRUPTED: Self = Self::new(Verdict::Retry, Effect::Applied, Load::Answered);
 
     pub(crate) const fn new(verdict: Verdict, effect: Effect, load: Load) -> Self {
-        Self { verdict, effect, hint: Hint::None, load, quota: None }
+        Self { verdict, effect, hint: Hint::None, load, quota: None, is_cached: false }
     }
 
     /// A failure that may pass.
     #[inline]
     pub const fn transient(effect: Effect) -> Self {
         Self::new(Verdict::Retry, effect, Load::Failing)
+    }
+
+    /// The transport gave up waiting. A call notices by itself that its own timeout has passed.
+    #[inline]
+    pub const fn timed_out(effect: Effect) -> Self {
+        Self::new(Verdict::Retry, effect, Load::TimedOut)
     }
 
     /// A failure that would recur. That does not prove that nothing was sent.
@@ -158,14 +169,17 @@ impl Outcome {
     /// multiply and the inner one's effect is not lost.
     ///
     /// An inner call that made one attempt, because its retries are off or it saw no use in
-    /// another, leaves the decision to this one.
+    /// another, leaves the decision to this one, unless that could repeat a [`Safety::Once`] write.
     #[must_use]
     pub fn around(self, inner: &Failure) -> Self {
         let mut outcome = self.at_least(inner.effect.min(Effect::Unknown));
         match self.verdict {
             Verdict::Success | Verdict::Blocked | Verdict::Stop(Reason::Cancelled) => return self,
-            _ if !inner.binds_outer_call() => {}
-            _ => outcome.verdict = Verdict::Stop(inner.reason),
+            _ if inner.binds_outer_call() => outcome.verdict = Verdict::Stop(inner.reason),
+            _ if inner.safety == Safety::Once && inner.effect != Effect::NotApplied => {
+                outcome = outcome.unrepeatable();
+            }
+            _ => {}
         }
         outcome.hint = inner.hint.max(self.hint.measured()).map_or(self.hint, Hint::After);
         outcome
@@ -208,12 +222,6 @@ impl Outcome {
     #[inline]
     pub const fn effect(&self) -> Effect {
         self.effect
-    }
-
-    /// How many requests fit in the quota that the server advertised, if it said.
-    #[inline]
-    pub fn quota_limit(&self) -> Option<u32> {
-        Some(self.quota?.limit?.get())
     }
 
     /// The wait that the server asked for.

@@ -10,6 +10,4 @@ pub(crate) struct Quota {
     pub(crate) remaining: u32,
     /// How long until the window ends.
     pub(crate) reset: Millis,
-    /// How many requests fit in a whole window, if the server said.
-    pub(crate) limit: Option<core::num::NonZeroU32>,
 }

@@ -48,15 +48,9 @@ impl Reconnect {
         self
     }
 
-    /// How long connecting may take. That is the policy's attempt timeout; a session has none.
-    pub const fn connect_timeout(&self) -> Millis {
-        Millis(self.schedule.timeout)
-    }
-
-    /// Takes in that connecting was cut at its timeout, and gives the wait before the next try.
-    pub fn connect_timed_out(&mut self) -> Millis {
-        self.schedule.timed_out();
-        self.wait(Hint::None)
+    /// How long connecting may take, if the policy has an attempt timeout. A session has none.
+    pub const fn connect_timeout(&self) -> Option<Millis> {
+        self.schedule.timeout()
     }
 
     /// Takes in how a connection ended after it had been up for `lasted`, which is zero if it was
@@ -71,16 +65,12 @@ impl Reconnect {
         if lasted >= self.healthy_after && lasted > Millis(0) {
             self.schedule.ceiling = self.first_ceiling;
         }
-        Some(self.wait(outcome.hint))
-    }
-
-    fn wait(&mut self, hint: Hint) -> Millis {
         let backoff = self.schedule.jitter.draw(self.schedule.next_ceiling(), &mut self.dice);
-        let hint = match hint {
+        let hint = match outcome.hint {
             Hint::None => 0,
             Hint::Unmeasured => self.schedule.cap,
             Hint::After(Millis(hint)) => hint,
         };
-        Millis(backoff.max(self.dice.spread(hint)))
+        Some(Millis(backoff.max(self.dice.spread(hint))))
     }
 }

@@ -3,17 +3,20 @@
 use core::num::NonZeroU32;
 
 use super::backoff::Jitter;
+use crate::time::Millis;
 
-/// What the default gives an attempt that no other could follow, since cutting it gains nothing.
-pub(crate) const LAST_CHANCE: u32 = 600_000;
+/// How long an HTTP attempt may be silent where the user has set no limit.
+pub(crate) const BACKSTOP: u32 = 600_000;
+/// How long connecting may take, unless a longer timeout is set.
+const CONNECT: u32 = 30_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Schedule {
     pub(crate) jitter: Jitter,
     pub(crate) manner: Manner,
-    pub(crate) timeout_kind: LimitKind,
-    pub(crate) deadline_kind: LimitKind,
+    pub(crate) timeout_kind: TimeoutKind,
+    pub(crate) deadline_kind: DeadlineKind,
     pub(crate) budget: bool,
     pub(crate) shared_pause: bool,
     /// Each ceiling as a percentage of the one before.
@@ -38,53 +41,68 @@ pub(crate) struct Rate {
     pub(crate) period: u32,
 }
 
-/// The two habits in which the mail APIs' SDKs differ from the default.
+/// The habits in which the mail APIs' SDKs differ from the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Manner {
-    /// Hints get jitter and the backoff as a floor; `Once` is retried while not applied.
+    /// Hints get jitter and the backoff as a floor, a 429 with none gets a longer backoff, and
+    /// `Once` is retried while not applied.
     Default,
     /// Hints are exact; `Once` is never retried.
     Sdk,
 }
 
-/// Who chose a time limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) enum LimitKind {
-    /// It is turned off, and its time is `u32::MAX`.
+pub(crate) enum TimeoutKind {
+    /// The user set none. The time is the [`BACKSTOP`], and to reach it ends the call.
+    Backstop,
+    /// There is none, and the time is `u32::MAX`.
     Off,
-    /// Nobody did. Such a timeout grows, and such a deadline cuts no attempt.
-    Guess,
-    /// It is kept exactly.
     Set,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub(crate) enum DeadlineKind {
+    /// The user set none. The time is `u32::MAX`, and the sum of the hints is bounded instead.
+    Unset,
+    /// There is none, and the time is `u32::MAX`.
+    Off,
+    /// It stops new attempts, and cuts none.
+    Soft,
+    /// It also cuts the attempt in flight.
+    Hard,
+}
+
 impl Schedule {
-    /// An attempt's timeout, before any deadline cuts it.
-    #[inline]
-    pub(crate) const fn allowance(&self, is_repeatable: bool) -> u32 {
-        self.allowance_ending(self.timeout, is_repeatable)
+    /// Takes the backstop away, and leaves a timeout that was set.
+    pub(crate) const fn drop_backstop(&mut self) {
+        if matches!(self.timeout_kind, TimeoutKind::Backstop) {
+            (self.timeout_kind, self.timeout) = (TimeoutKind::Off, u32::MAX);
+        }
     }
 
-    /// The same, for a timeout that would cut its attempt `span` from now.
+    /// The timeout, if one was set.
     #[inline]
-    pub(crate) const fn allowance_ending(&self, span: u32, is_repeatable: bool) -> u32 {
-        let is_late = span >= self.deadline.saturating_sub(self.ceiling);
-        let is_last = !is_repeatable || self.retries == 0 || is_late;
-        if is_last && matches!(self.timeout_kind, LimitKind::Guess) {
-            LAST_CHANCE
+    pub(crate) const fn timeout(&self) -> Option<Millis> {
+        if matches!(self.timeout_kind, TimeoutKind::Set) {
+            Some(Millis(self.timeout))
         } else {
-            self.timeout
+            None
         }
     }
 
-    /// A timeout that was only a guess doubles.
-    #[inline]
-    pub(crate) fn timed_out(&mut self) {
-        if self.timeout_kind == LimitKind::Guess {
-            self.timeout = LAST_CHANCE.min(self.timeout * 2);
+    pub(crate) const fn connect_timeout(&self) -> Millis {
+        match self.timeout() {
+            Some(timeout) if timeout.0 > CONNECT => timeout,
+            _ => Millis(CONNECT),
         }
+    }
+
+    #[inline]
+    pub(crate) const fn has_deadline(&self) -> bool {
+        matches!(self.deadline_kind, DeadlineKind::Soft | DeadlineKind::Hard)
     }
 
     /// The ceiling of the next wait. The one after it is larger by the growth factor.

@@ -3,8 +3,9 @@
 use core::fmt;
 
 use super::backoff::Dice;
+use super::hint::Hint;
 use super::machine::Phase;
-use super::schedule::LimitKind;
+use super::schedule::DeadlineKind;
 use crate::{Call, Effect, Key, Millis, Policy, Reason, Safety, Tick, UnixTime};
 
 /// A call with its key, ready to be stored and resumed in another process or after a reboot.
@@ -84,7 +85,7 @@ impl Call {
     pub fn snapshot(&self, key: Option<&Key>, now: Tick, wall: Option<UnixTime>) -> Snapshot {
         let mut call = self.clone();
         call.catch_up(now);
-        let has_deadline = call.left.deadline_kind != LimitKind::Off;
+        let has_deadline = call.left.has_deadline();
         let progress = Progress {
             safety: call.safety,
             effect: call.effect(),
@@ -95,7 +96,7 @@ impl Call {
             wait_ms: if call.phase == Phase::Waiting { call.wait } else { 0 },
             deadline_ms: has_deadline.then_some(call.left.deadline),
             key_trust_ms: call.left.key_trust,
-            hint_ms: call.hint.map(|Millis(ms)| ms),
+            hint_ms: call.hint.measured().map(|Millis(ms)| ms),
             jitter: call.dice.0,
             saved_at_ms: wall.map(UnixTime::as_millis),
         };
@@ -163,16 +164,18 @@ impl Snapshot {
         call.phase = saved.phase;
         call.attempts = saved.attempts;
         call.wait = saved.wait_ms;
-        call.hint = saved.hint_ms.map(Millis);
+        call.hint = saved.hint_ms.map_or(Hint::None, |ms| Hint::After(Millis(ms)));
         call.dice = Dice(saved.jitter);
         call.left.retries = saved.retries_left;
         call.left.ceiling = saved.ceiling_ms;
         call.left.key_trust = saved.key_trust_ms;
         call.left.deadline = saved.deadline_ms.unwrap_or(u32::MAX);
         call.left.deadline_kind = match (saved.deadline_ms, call.left.deadline_kind) {
-            (None, _) => LimitKind::Off,
-            (Some(_), LimitKind::Off) => LimitKind::Set,
-            (Some(_), kind) => kind,
+            (None, DeadlineKind::Soft | DeadlineKind::Hard) => DeadlineKind::Off,
+            // The snapshot does not say which kind it was, and this one cuts nothing.
+            (Some(_), DeadlineKind::Unset) => DeadlineKind::Soft,
+            (Some(_), DeadlineKind::Off) => DeadlineKind::Hard,
+            (_, kind) => kind,
         };
         match saved.saved_at_ms.zip(wall).and_then(|(then, now)| elapsed(UnixTime(then), now)) {
             Some(span) => call.age(span),

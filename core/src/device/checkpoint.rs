@@ -15,13 +15,13 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::countdown::Countdown;
 use super::unfinished::Unfinished;
 use super::uplink::Uplink;
 use crate::call::effect::Effect;
 use crate::call::safety::Safety;
 use crate::checksum::checksum;
-use crate::origin::budget::Budget;
+use crate::countdown::Countdown;
+use crate::origin::tokens::Tokens;
 use crate::time::{Millis, Tick, saturate};
 
 /// Tells a newer version from the noise that RAM holds at power-on.
@@ -186,7 +186,7 @@ impl Checkpoint {
         let mut fields = (Fields(after).word()? == checksum(fields.iter().copied()))
             .then_some(Fields(fields.strip_prefix(&MAGIC)?.strip_prefix(&[VERSION])?))?;
         let (is_hinted, hold, ceiling) = (fields.flag()?, fields.countdown()?, fields.word()?);
-        let budget = Budget::from_bytes(fields.take()?);
+        let budget = Tokens::from_bytes(fields.take()?);
         let (has_uptime, [a, b, c, d, e, f]) = (fields.flag()?, fields.take()?);
         let uptime = has_uptime.then_some(u64::from_le_bytes([a, b, c, d, e, f, 0, 0]));
         let unfinished = match fields.take()?.map(usize::from) {

@@ -1,6 +1,5 @@
 //! What a device that makes one call at a time remembers between its calls, and through sleep.
 
 pub(crate) mod checkpoint;
-mod countdown;
 mod unfinished;
 pub(crate) mod uplink;

@@ -1,11 +1,11 @@
 //! A call that was put off, reduced to what decides whether it may go out again.
 
-use super::countdown::Countdown;
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::machine::{Call, Phase};
 use crate::call::safety::Safety;
 use crate::checksum::checksum;
+use crate::countdown::Countdown;
 use crate::time::Tick;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,14 +1,15 @@
 //! The backoff, the hint and the budget that carry from one call to the next.
 
-use super::countdown::Countdown;
 use super::unfinished::{Unfinished, can_go_on};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::hint::Hint;
+use crate::call::holdup::Holdup;
 use crate::call::machine::{Action, Call};
 use crate::call::outcome::{Load, Outcome, Verdict};
 use crate::call::safety::Safety;
-use crate::origin::budget::Budget;
+use crate::countdown::Countdown;
+use crate::origin::tokens::Tokens;
 use crate::time::{Millis, Tick};
 
 /// A server's mistake must not silence a device that nobody can reach.
@@ -16,10 +17,10 @@ const LONGEST_HINT: u32 = 86_400_000;
 
 /// What a device that makes one call at a time knows of its server.
 ///
-/// Its calls share one backoff, which grows until the server answers, and one [`Budget`]. The wait
+/// Its calls share one backoff, which grows until the server answers, and one retry budget. The wait
 /// that follows a call's last failure, a hint included, holds back the next call. A call waits out
 /// such a hold if it would wait for a hint of that length, and otherwise gives up unsent.
-/// [`Policy::shared_pause`](crate::Policy::shared_pause) turns the hold off.
+/// The hold applies to a policy with [`shared_pause`](crate::Policy::shared_pause), as `DEVICE` has.
 ///
 /// It can also keep one unfinished call, and [`Uplink::checkpoint`] takes it all through deep sleep.
 ///
@@ -45,19 +46,22 @@ pub struct Uplink {
     pub(super) is_hinted: bool,
     /// The ceiling that the backoff has reached, or 0 after an answer.
     pub(super) ceiling: u32,
-    pub(super) budget: Budget,
+    pub(super) budget: Tokens,
     pub(super) unfinished: Option<Unfinished>,
 }
 
 impl Uplink {
     /// A server of which nothing is known.
     pub const fn new() -> Self {
-        let (hold, budget) = (Countdown::OVER, Budget::new());
+        let (hold, budget) = (Countdown::OVER, Tokens::FULL);
         Self { hold, is_hinted: false, ceiling: 0, budget, unfinished: None }
     }
 
     /// [`Call::poll`], but no attempt begins during a hold.
     pub fn poll(&mut self, call: &mut Call, now: Tick) -> Action {
+        if call.has_timed_out(now) {
+            return self.report(call, call.attempts(), Outcome::UNCLASSIFIED, now);
+        }
         if let Some(action) = call.unless_due(now) {
             return action;
         }
@@ -68,13 +72,13 @@ impl Uplink {
             call.left.ceiling = call.left.ceiling.max(self.ceiling);
         }
         if hold == 0 || !call.left.shared_pause {
-            return call.send();
+            return call.send(0);
         }
         if self.is_hinted {
-            call.hint = Some(Millis(hold));
+            call.hint = Hint::After(Millis(hold));
         }
         if hold <= call.left.max_hint {
-            return call.sleep(hold);
+            return call.hold(hold, Holdup::Throttled);
         }
         call.give_up(if self.is_hinted { Reason::HintTooLong } else { Reason::Overloaded })
     }
@@ -82,9 +86,21 @@ impl Uplink {
     /// [`Call::report`], but a retry is paid for, and the next call remembers the failure.
     pub fn report(&mut self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
         let (is_awaited, ceiling) = (call.awaits(attempt), call.coming_ceiling());
-        let action = self.budget.report(call, attempt, outcome, now);
+        let mut action = call.report(attempt, outcome, now);
         if !is_awaited {
             return action;
+        }
+        if call.load() == Load::Answered {
+            self.budget.earn(call);
+        }
+        // No other call could earn a token meanwhile, so one that finds none does not wait.
+        let is_paid = match call.load() {
+            _ if !call.owes_token() => true,
+            Load::TimedOut => self.budget.take_reserve(),
+            _ => self.budget.take(call),
+        };
+        if !is_paid {
+            action = call.give_up(Reason::Overloaded);
         }
         if !matches!(outcome.verdict, Verdict::Retry | Verdict::RetryIfRunning) {
             if outcome.load == Load::Answered {
@@ -123,7 +139,7 @@ impl Uplink {
             Safety::Keyed => is_kept,
             Safety::Once => false,
         };
-        let hint = call.hint.unwrap_or_default().min(Millis(LONGEST_HINT));
+        let hint = call.hint.measured().unwrap_or_default().min(Millis(LONGEST_HINT));
         (is_safe && can_go_on(call)).then(|| self.held_for(now).max(hint))
     }
 

@@ -13,8 +13,6 @@ pub const ERROR_TIME: Millis = Millis(1000);
 pub const SMALL_BYTES: usize = 64 << 10;
 /// The longest that a body with no declared length is read ahead.
 pub const READ_AHEAD_TIME: Millis = Millis(250);
-/// An attempt's timeout starts anew each time that this much has moved, up or down.
-pub const PROGRESS_BYTES: usize = 4 << 10;
 
 /// Whether a response with these headers is an event stream or gRPC. Its reader wants each part as
 /// it arrives, so it is never read ahead.

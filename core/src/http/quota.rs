@@ -1,10 +1,9 @@
 //! The headers that say what is left of a rate limit, and when it resets.
 
 use core::cmp::Reverse;
-use core::num::NonZeroU32;
 
 use super::retry_after::date_or_duration;
-use super::text::{Text, contains, is, items, split_at_first, whole};
+use super::text::{Text, contains, is, items, split_at_first};
 use crate::call::hint::Hint;
 use crate::call::quota::Quota;
 use crate::time::{UnixTime, saturate};
@@ -38,7 +37,6 @@ pub(super) struct Quotas<'a> {
 struct Limit<'a> {
     /// The parts of its headers' names before and after the field, or its name in `RateLimit`.
     name: [&'a [u8]; 2],
-    size: [Option<u32>; MAX_WINDOWS],
     remaining: [Option<u32>; MAX_WINDOWS],
     reset: [Hint; MAX_WINDOWS],
     /// Its resets are from `reset-after`, which needs no clock and so comes before `reset`.
@@ -47,19 +45,14 @@ struct Limit<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
-    Size,
     Remaining,
     Reset,
     ResetAfter,
 }
 
 /// `reset-after` comes before `reset`, which would take its start.
-const FIELDS: [(&str, Field); 4] = [
-    ("remaining", Field::Remaining),
-    ("reset-after", Field::ResetAfter),
-    ("reset", Field::Reset),
-    ("limit", Field::Size),
-];
+const FIELDS: [(&str, Field); 3] =
+    [("remaining", Field::Remaining), ("reset-after", Field::ResetAfter), ("reset", Field::Reset)];
 
 impl<'a> Quotas<'a> {
     pub(super) fn new(clock: Option<UnixTime>) -> Self {
@@ -68,20 +61,20 @@ impl<'a> Quotas<'a> {
 
     /// Takes in a header, if it is about a quota.
     pub(super) fn read(&mut self, name: &'a [u8], value: &'a [u8]) {
-        if is(name, "ratelimit") || is(name, "ratelimit-policy") {
+        if is(name, "ratelimit") {
             self.read_ietf(value);
         } else if let Some((limit, field)) = field_of(name) {
             self.add(limit, field, value);
         }
     }
 
-    /// `"name";r=0;t=20`, a policy's `"name";q=15`, or an older draft's `remaining=0, reset=20`.
+    /// `"name";r=0;t=20`, or an older draft's `remaining=0, reset=20`.
     fn read_ietf(&mut self, value: &'a [u8]) {
         for item in split_unquoted(value, b',') {
             let mut name: &[u8] = &[];
             for (at, part) in split_unquoted(item, b';').enumerate() {
                 let (key, value) = split_at_first(part, b'=');
-                let short = [("r", Field::Remaining), ("t", Field::Reset), ("q", Field::Size)];
+                let short = [("r", Field::Remaining), ("t", Field::Reset)];
                 let keys: &[_] = if at == 0 { &FIELDS } else { &short };
                 match keys.iter().find(|(known, _)| is(key.trim_ascii(), known)) {
                     Some(&(_, field)) => self.add([&[], name], field, value),
@@ -111,24 +104,19 @@ impl<'a> Quotas<'a> {
 
     /// The quota that lets the fewest requests through, and of those the one that lasts longest.
     pub(super) fn tightest(&self) -> Option<Quota> {
-        let quotas = self.windows().filter_map(|Window { limit, size, remaining, reset }| {
+        let quotas = self.windows().filter_map(|Window { limit, remaining, reset }| {
             // How many requests a number of tokens is good for is known only if it is zero.
             let in_requests = !limit.name.iter().any(|part| contains(part, "tokens"));
-            let limit = size.and_then(NonZeroU32::new).filter(|_| in_requests);
-            (in_requests || remaining == 0).then_some(Quota {
-                remaining,
-                reset: reset.measured()?,
-                limit,
-            })
+            (in_requests || remaining == 0).then_some(Quota { remaining, reset: reset.measured()? })
         });
         quotas.min_by_key(|quota| (quota.remaining, Reverse(quota.reset)))
     }
 
     fn windows(&self) -> impl Iterator<Item = Window<'_>> {
         self.limits.iter().map_while(Option::as_ref).flat_map(|limit| {
-            let fields = limit.remaining.into_iter().zip(limit.size).zip(limit.reset);
-            fields.map_while(move |((remaining, size), reset)| {
-                Some(Window { limit, size, remaining: remaining?, reset })
+            let fields = limit.remaining.into_iter().zip(limit.reset);
+            fields.map_while(move |(remaining, reset)| {
+                Some(Window { limit, remaining: remaining?, reset })
             })
         })
     }
@@ -136,7 +124,6 @@ impl<'a> Quotas<'a> {
 
 struct Window<'a> {
     limit: &'a Limit<'a>,
-    size: Option<u32>,
     remaining: u32,
     reset: Hint,
 }
@@ -147,11 +134,6 @@ impl Limit<'_> {
             Field::Remaining => {
                 items(value, count).for_each(|n| push(&mut self.remaining, Some(n)))
             }
-            // In `10, 10;w=1, 600;w=3600`, the first is the one in force and the rest are policies.
-            Field::Size if value.contains(&b';') => {
-                push(&mut self.size, whole(split_at_first(value, b',').0, count));
-            }
-            Field::Size => items(value, count).for_each(|size| push(&mut self.size, Some(size))),
             Field::Reset if self.has_reset_after => {}
             Field::Reset | Field::ResetAfter => {
                 for hint in items(value, |text| reset(text, clock)) {
@@ -225,20 +207,20 @@ fn split_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
 mod tests {
     use crate::{Answer, Policy, Safety};
 
-    /// What remains, the reset in milliseconds, and the limit or 0.
-    fn quota(headers: &[(&str, &str)]) -> Option<(u32, u32, u32)> {
+    /// What remains, and the reset in milliseconds.
+    fn quota(headers: &[(&str, &str)]) -> Option<(u32, u32)> {
         let [success, failure] = [200, 500]
             .map(|status| Policy::DEFAULT.classify(Safety::Read, &Answer::new(status, headers)));
         assert_eq!(success.quota, failure.quota);
-        success.quota.map(|q| (q.remaining, q.reset.0, q.limit.map_or(0, Into::into)))
+        success.quota.map(|q| (q.remaining, q.reset.0))
     }
 
     #[test]
     fn a_response_of_any_status_gives_the_quota_that_runs_out_first() {
         let left = ("RateLimit", r#""day";r=900;t=5000, "burst";r=7;t=20"#);
-        assert_eq!(quota(&[left]), Some((7, 20_000, 0)));
+        assert_eq!(quota(&[left]), Some((7, 20_000)));
         let sizes = ("RateLimit-Policy", r#""burst";q=15;w=20, "day";q=1000;w=86400"#);
-        assert_eq!(quota(&[sizes, left]), Some((7, 20_000, 15)));
+        assert_eq!(quota(&[sizes, left]), Some((7, 20_000)));
     }
 
     #[test]
@@ -253,8 +235,8 @@ mod tests {
                 ("x-ratelimit-reset-tokens", "57s"),
             ])
         };
-        assert_eq!(with_tokens("12"), Some((499, 120, 500)));
-        assert_eq!(with_tokens("0"), Some((0, 57_000, 0)));
+        assert_eq!(with_tokens("12"), Some((499, 120)));
+        assert_eq!(with_tokens("0"), Some((0, 57_000)));
     }
 
     #[test]
@@ -263,6 +245,6 @@ mod tests {
         assert_eq!(quota(&[left, reset]), None);
         let date = ("date", "Fri, 15 Jan 2027 08:00:00 GMT");
         let size = ("x-ratelimit-limit", "10, 10;w=60, 600;w=3600");
-        assert_eq!(quota(&[left, reset, size, date]), Some((5, 42_000, 10)));
+        assert_eq!(quota(&[left, reset, size, date]), Some((5, 42_000)));
     }
 }

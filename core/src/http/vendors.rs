@@ -44,9 +44,12 @@ pub(super) fn may_matter_on_success(name: &[u8]) -> bool {
 pub(super) fn classify(tables: &Tables, reply: &Reply<'_>) -> Outcome {
     let clock = retry_after::clock(reply);
     let (mut quotas, mut grpc) = (Quotas::new(clock), Grpc::default());
+    let mut is_cached = false;
     reply.headers.each(&mut |name, value| {
         if quota::may_be_named(name) {
             quotas.read(name, value);
+        } else if is(name, "age") {
+            is_cached |= items(value, Text::integer).any(|age| age > 0);
         } else {
             grpc.read(name, value);
         }
@@ -57,7 +60,7 @@ pub(super) fn classify(tables: &Tables, reply: &Reply<'_>) -> Outcome {
         let standard = retry_after::longest(reply, |text| retry_after::any_spelling(text, clock));
         failure(tables, reply, standard, &grpc, quotas.spent())
     };
-    Outcome { quota: quotas.tightest(), ..outcome }
+    Outcome { quota: quotas.tightest(), is_cached, ..outcome }
 }
 
 /// `spent` is the reset of the quotas that are spent, if any is.

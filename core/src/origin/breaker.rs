@@ -2,15 +2,15 @@
 
 use core::time::Duration;
 
+use crate::call::machine::Call;
+use crate::call::outcome::Load;
 use crate::policy::time;
-
-const SHORTEST: u32 = 125;
+use crate::time::Tick;
 
 /// When an [`Origin`](crate::Origin) stops sending, and for how long.
 ///
-/// A breaker makes the pacer refuse where it would wait for a server that is down. Each failed
-/// attempt counts one up and each answer halves the count; a rate limit's refusals do not count.
-/// At the limit the breaker opens, and calls give up with [`Overloaded`](crate::Reason::Overloaded)
+/// Each failed attempt counts one up and each answer halves the count; a rate limit's refusals do
+/// not count. At the limit the breaker opens, and calls give up with [`Overloaded`](crate::Reason::Overloaded)
 /// instead of sending. After each cooldown one attempt goes out as a probe. Its answer closes the
 /// breaker.
 ///
@@ -25,8 +25,8 @@ const SHORTEST: u32 = 125;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use]
 pub struct Breaker {
-    pub(super) failures: u32,
-    pub(super) cooldown: u32,
+    failures: u32,
+    cooldown: u32,
 }
 
 impl Breaker {
@@ -39,9 +39,9 @@ impl Breaker {
         self
     }
 
-    /// How long an open breaker waits before each probe. Less than 125 ms counts as that.
+    /// How long an open breaker waits before each probe.
     pub const fn cooldown(mut self, cooldown: Duration) -> Self {
-        self.cooldown = if time(cooldown) < SHORTEST { SHORTEST } else { time(cooldown) };
+        self.cooldown = time(cooldown);
         self
     }
 }
@@ -49,5 +49,63 @@ impl Breaker {
 impl Default for Breaker {
     fn default() -> Self {
         Self::DEFAULT
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Circuit {
+    breaker: Breaker,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Closed {
+        failures: u32,
+    },
+    /// `cooling` is when the latest probe left or failed.
+    Open {
+        since: Tick,
+        cooling: Tick,
+    },
+}
+
+impl Circuit {
+    pub(super) const fn new(breaker: Breaker) -> Self {
+        Self { breaker, state: State::Closed { failures: 0 } }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.state, State::Open { .. })
+    }
+
+    pub(super) fn refuses(&self, now: Tick) -> bool {
+        matches!(self.state, State::Open { cooling, .. } if now.since(cooling).0 < self.breaker.cooldown)
+    }
+
+    pub(super) fn sent(&mut self, now: Tick) {
+        if let State::Open { cooling, .. } = &mut self.state {
+            *cooling = now;
+        }
+    }
+
+    /// Takes in the attempt that has just ended.
+    pub(super) fn heard(&mut self, call: &Call, now: Tick) {
+        self.state = match (self.state, call.load()) {
+            (_, Load::Unseen | Load::Throttled) => return,
+            (State::Closed { failures }, Load::Answered) => {
+                State::Closed { failures: failures / 2 }
+            }
+            (State::Closed { failures }, _) if failures + 1 < self.breaker.failures => {
+                State::Closed { failures: failures + 1 }
+            }
+            (State::Closed { .. }, _) => State::Open { since: now, cooling: now },
+            // It left before the breaker opened, so it is no probe.
+            (State::Open { since, .. }, _) if now.since(call.active_at()) >= now.since(since) => {
+                return;
+            }
+            (State::Open { .. }, Load::Answered) => State::Closed { failures: 0 },
+            (State::Open { since, .. }, _) => State::Open { since, cooling: now },
+        };
     }
 }

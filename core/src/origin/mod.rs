@@ -1,21 +1,13 @@
-//! What one client's calls to one server share: the budget and the pacer.
+//! What one client's calls to one server share.
 //!
-//! `budget` and `pacer` are the two mechanisms, and `step` is the order in which a call meets them.
-//! All of it is plain `&mut self` code in integers. Only `shell` and `lock` know of threads.
+//! The budget, the limiter, the breaker and hedging each keep their state in a file of their own.
+//! `shared` is the order in which a call meets them.
 
-mod allowance;
-mod attempt;
 pub(crate) mod breaker;
-pub(crate) mod budget;
-mod declared;
-mod doubt;
-mod health;
-mod latency;
+mod budget;
+mod hedging;
+pub(crate) mod limiter;
 mod lock;
-mod pacer;
 pub(crate) mod pacing;
-mod recent;
-pub(crate) mod shell;
-mod slots;
-mod step;
-mod waiting;
+pub(crate) mod shared;
+pub(crate) mod tokens;

@@ -3,10 +3,9 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::step::Step;
-use crate::call::machine::Call;
-use crate::call::notes::Holdup;
-use crate::time::Millis;
+use super::limiter::Pace;
+use crate::call::holdup::Holdup;
+use crate::time::{Millis, Tick};
 
 /// How an [`Origin`](crate::Origin) is treating calls at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,29 +20,17 @@ pub struct Pacing {
 }
 
 impl Pacing {
-    pub(super) fn of(step: &mut Step<'_>) -> Self {
-        let Step { health, limit, declared, .. } = step;
-        let now = health.now;
-        let pacers = [&health.pacer, &limit.pacer];
-        let rates = pacers.map(|pacer| pacer.spacing(now).zip(pacer.why()));
-        let declared = declared.binding(now).map(|spacing| (spacing, Holdup::Declared));
-        let slowest = rates.into_iter().chain([declared]).flatten().max_by_key(|rate| rate.0);
-        let holds = pacers.map(|pacer| (pacer.hold(now), pacer.why()));
-        let pauses = holds.into_iter().chain([(limit.allowance.wait(now), Some(Holdup::Quota))]);
-        let longest = pauses.filter(|pause| pause.0 > 0).max_by_key(|pause| pause.0);
-        let credit = health.budget.retries();
+    pub(super) fn of(pace: &Pace, credit: u32, now: Tick) -> Self {
         Self {
-            holdup: (longest.and_then(|pause| pause.1))
-                .or(slowest.map(|rate| rate.1))
-                .or((credit == 0).then_some(Holdup::Budget)),
-            spacing: slowest.map(|rate| rate.0),
-            pause: Millis(longest.map_or(0, |pause| pause.0)),
+            holdup: pace.wait(now).map(|wait| wait.1).or((credit == 0).then_some(Holdup::Budget)),
+            spacing: Some(pace.spacing).filter(|&spacing| spacing > 0),
+            pause: Millis(pace.pause(now).map_or(0, |pause| pause.0)),
             credit,
-            quota: limit.allowance.left(now),
+            quota: pace.quota_left(now),
         }
     }
 
-    /// What holds attempts back the most, if anything does.
+    /// What would hold an attempt back now, if anything.
     pub const fn holdup(&self) -> Option<Holdup> {
         self.holdup
     }
@@ -51,7 +38,7 @@ impl Pacing {
     /// How many attempts a second are let out, unless any number are.
     #[allow(clippy::float_arithmetic, reason = "no decision rests on it")]
     pub fn rate(&self) -> Option<f64> {
-        self.spacing.map(|spacing| 1e6 / spacing.max(1) as f64)
+        self.spacing.map(|spacing| 1e6 / spacing as f64)
     }
 
     /// For how long a hint or a spent quota lets no attempt out.
@@ -59,7 +46,7 @@ impl Pacing {
         self.pause.into()
     }
 
-    /// How many retries the budget can pay for.
+    /// How many retries the budget can pay for, out of its usual ten.
     pub const fn credit(&self) -> u32 {
         self.credit
     }
@@ -79,12 +66,5 @@ impl fmt::Display for Pacing {
             None => {}
         }
         write!(f, ", credit {}", self.credit)
-    }
-}
-
-impl Call {
-    /// Why an origin has put off this call's next attempt. It is `None` during a plain backoff.
-    pub fn holdup(&self) -> Option<Holdup> {
-        self.notes.holdup.filter(|_| self.is_waiting())
     }
 }

@@ -11,7 +11,7 @@ use core::ops::RangeInclusive;
 use core::time::Duration;
 
 use self::linked::Linked;
-use crate::call::schedule::{LimitKind, Rate, Schedule};
+use crate::call::schedule::{DeadlineKind, Rate, Schedule, TimeoutKind};
 use crate::call::waits::Waits;
 use crate::http::dialect::Dialect;
 use crate::http::status::Tables;
@@ -121,59 +121,66 @@ impl Policy {
         self
     }
 
-    /// How long one attempt may go without an answer or any progress. It is kept exactly.
+    /// How long one attempt may go without an answer. It starts anew with each 4 KiB that moves.
     ///
-    /// The default's 30 s is only a guess: it doubles after each timeout, and an attempt that no
-    /// other could follow gets 10 minutes.
+    /// By default there is none, but an HTTP attempt that is silent for ten minutes ends its call.
     pub const fn attempt_timeout(mut self, timeout: Duration) -> Self {
         self.schedule.timeout = time(timeout);
-        self.schedule.timeout_kind = LimitKind::Set;
+        self.schedule.timeout_kind = TimeoutKind::Set;
         self
     }
 
-    /// Lets an attempt take as long as its transport does.
+    /// Lets an attempt take as long as its transport does, even if it is silent for ten minutes.
     pub const fn no_attempt_timeout(mut self) -> Self {
         self.schedule.timeout = u32::MAX;
-        self.schedule.timeout_kind = LimitKind::Off;
+        self.schedule.timeout_kind = TimeoutKind::Off;
         self
     }
 
-    /// Says that the user gave the transport this timeout. It replaces the default's guess, but
-    /// not a timeout that was set here.
+    /// Says that the user gave the transport this timeout. It replaces the default's ten minutes,
+    /// but not a timeout that was set here.
     pub const fn transport_timeout(self, timeout: Duration) -> Self {
         match self.schedule.timeout_kind {
-            LimitKind::Guess => self.attempt_timeout(timeout),
-            LimitKind::Set | LimitKind::Off => self,
+            TimeoutKind::Backstop => self.attempt_timeout(timeout),
+            TimeoutKind::Set | TimeoutKind::Off => self,
         }
     }
 
-    /// The timeout that a call starts with, unless it is turned off.
-    pub fn first_timeout(&self) -> Option<Duration> {
-        (self.schedule.timeout_kind != LimitKind::Off).then(|| Millis(self.schedule.timeout).into())
+    /// The attempt timeout, if one was set.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.schedule.timeout().map(Duration::from)
     }
 
-    /// How long the whole call may take.
-    ///
-    /// The default's 120 s only stops new attempts. A deadline set here also cuts one in flight.
+    /// How long a client that a driver builds should try to connect: 30 s, or the attempt timeout
+    /// if that is longer.
+    pub fn connect_timeout(&self) -> Duration {
+        self.schedule.connect_timeout().into()
+    }
+
+    /// How long the whole call may take. It cuts an attempt in flight. By default there is none.
     pub const fn deadline(mut self, deadline: Duration) -> Self {
         self.schedule.deadline = time(deadline);
-        self.schedule.deadline_kind = LimitKind::Set;
+        self.schedule.deadline_kind = DeadlineKind::Hard;
         self
     }
 
-    /// Lets the call run until its retries are used up.
+    /// Lets the call run until its retries are used up, however long its hints are in all.
     pub const fn no_deadline(mut self) -> Self {
         self.schedule.deadline = u32::MAX;
-        self.schedule.deadline_kind = LimitKind::Off;
+        self.schedule.deadline_kind = DeadlineKind::Off;
         self
     }
 
     /// The longest hint that is waited for. With a longer one the call gives up and reports it.
+    ///
+    /// A call's hints add up to at most twice this, unless it has a [`deadline`](Self::deadline)
+    /// or [`no_deadline`](Self::no_deadline).
     pub const fn max_hint(mut self, limit: Duration) -> Self {
         self.schedule.max_hint = time(limit);
-        // The default's deadline makes room for such a wait.
+        // A device's limit on its time awake makes room for such a wait.
         let room = time(limit.saturating_mul(2));
-        if matches!(self.schedule.deadline_kind, LimitKind::Guess) && self.schedule.deadline < room
+        if matches!(self.schedule.deadline_kind, DeadlineKind::Soft)
+            && self.schedule.deadline < room
         {
             self.schedule.deadline = room;
         }
@@ -187,15 +194,15 @@ impl Policy {
         self
     }
 
-    /// Whether retries are paid from the origin's budget. Without it a call makes every retry,
-    /// and is not paced for a server that is failing or slow.
+    /// Whether retries are paid from the origin's budget. Without it a call makes every retry.
     pub const fn budget(mut self, on: bool) -> Self {
         self.schedule.budget = on;
         self
     }
 
-    /// Whether the pacer may hold a call back for what the client's other calls have met: a hint,
-    /// a quota, or a server that is throttling, failing or slow.
+    /// Whether calls are paced by what the client's other calls have met, which suits a batch.
+    /// Attempts, first ones too, then slow down for 429s and 503s, and sit out a hint or a used-up
+    /// quota. It is off by default.
     pub const fn shared_pause(mut self, on: bool) -> Self {
         self.schedule.shared_pause = on;
         self
@@ -204,7 +211,7 @@ impl Policy {
     /// Declares the server's rate limit, such as 50 requests a second. Attempts to one origin, or
     /// in one scope, are then spaced evenly, a little under that rate. Zero requests means no limit.
     ///
-    /// The wait for a first attempt counts against a deadline only if one was set.
+    /// They also sit out a hint or a used-up quota, as with [`shared_pause`](Self::shared_pause).
     pub const fn rate(mut self, requests: u32, period: Duration) -> Self {
         self.schedule.rate = match core::num::NonZeroU32::new(requests) {
             Some(requests) => Some(Rate { requests, period: time(period) }),

@@ -4,29 +4,29 @@ use core::time::Duration;
 
 use super::key_trust;
 use super::linked::Linked;
-use crate::call::schedule::{LimitKind, Manner, Schedule};
+use crate::call::schedule::{BACKSTOP, DeadlineKind, Manner, Schedule, TimeoutKind};
 use crate::http::dialect::{self, Dialect};
 use crate::http::status::Tables;
 use crate::{Jitter, Policy, Route, Safety, Unlisted};
 
 impl Policy {
-    /// For any API: six retries within 120 s, paid from a budget. It adds no key.
+    /// For any API: six retries, paid from a budget. It sets no time limit and adds no key.
     pub const DEFAULT: Self = Self {
         schedule: Schedule {
             retries: 6,
             ceiling: 300,
             cap: 10_000,
-            timeout: 30_000,
-            deadline: 120_000,
+            timeout: BACKSTOP,
+            deadline: u32::MAX,
             max_hint: 60_000,
             key_trust: key_trust(Duration::from_secs(24 * 3600)),
             jitter: Jitter::UpperHalf,
             manner: Manner::Default,
             growth: 200,
-            timeout_kind: LimitKind::Guess,
-            deadline_kind: LimitKind::Guess,
+            timeout_kind: TimeoutKind::Backstop,
+            deadline_kind: DeadlineKind::Unset,
             budget: true,
-            shared_pause: true,
+            shared_pause: false,
             rate: None,
         },
         tables: Tables {
@@ -41,10 +41,12 @@ impl Policy {
         unlisted: Unlisted::Inferred,
     };
 
-    /// For a connection that should live for ever: waits from half a second up to a minute. See
-    /// [`Reconnect`](crate::Reconnect).
-    pub const RECONNECT: Self =
-        Self::DEFAULT.base_delay(Duration::from_millis(500)).max_delay(Duration::from_secs(60));
+    /// For a connection that should live for ever: waits from half a second up to a minute, and 30 s
+    /// to connect. See [`Reconnect`](crate::Reconnect).
+    pub const RECONNECT: Self = Self::DEFAULT
+        .base_delay(Duration::from_millis(500))
+        .max_delay(Duration::from_secs(60))
+        .attempt_timeout(Duration::from_secs(30));
 
     /// For a device on a battery: at most three attempts and a minute's waiting while it is awake,
     /// and a backoff that an [`Uplink`](crate::Uplink) carries on from call to call, up to an hour.
@@ -58,9 +60,10 @@ impl Policy {
             .growth(4.0)
             .max_delay(Duration::from_secs(3600))
             .attempt_timeout(Duration::from_secs(180))
-            .max_hint(Duration::from_secs(30));
-        // Like the default's, it stops new attempts and cuts none.
+            .max_hint(Duration::from_secs(30))
+            .shared_pause(true);
         policy.schedule.deadline = 60_000;
+        policy.schedule.deadline_kind = DeadlineKind::Soft;
         policy.dialect = None;
         policy
     };
@@ -91,7 +94,7 @@ impl Policy {
     }
 
     const fn sdk(dialect: &'static Dialect) -> Self {
-        let mut policy = Self::DEFAULT.no_deadline().budget(false).shared_pause(false);
+        let mut policy = Self::DEFAULT.no_deadline().budget(false);
         policy.schedule.manner = Manner::Sdk;
         policy.dialect = Some(Linked(dialect));
         policy.not_applied(&[429])

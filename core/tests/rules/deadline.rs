@@ -5,11 +5,13 @@ use std::time::Duration;
 use redrive::{Action, Call, Effect, Millis, Outcome, Policy, Reason, Safety, Tick, TimeLimit};
 use redrive_sim::Script;
 
-use crate::scene::{LOST, POLICIES, STEADY, gave_up, in_flight, ms, secs, send, sleep, waiting};
+use crate::scene::{
+    LOST, POLICIES, STEADY, gave_up, in_flight, ms, secs, send, sleep, waiting, waits_ms,
+};
 
 #[test]
-fn an_attempt_may_take_30_s_or_15_s_in_frontmail() {
-    for (policy, timeout) in POLICIES.into_iter().zip([30_000, 15_000, 30_000]) {
+fn an_attempt_may_be_silent_for_ten_minutes_or_as_long_as_in_the_presets_sdk() {
+    for (policy, timeout) in POLICIES.into_iter().zip([600_000, 15_000, 30_000]) {
         assert_eq!(Call::new(&policy, Safety::Read, 0).poll(Tick(0)), send(1, timeout));
     }
 }
@@ -22,7 +24,7 @@ fn each_attempt_gets_a_whole_timeout() {
 
 #[test]
 fn a_poll_in_flight_sleeps_out_the_timeout_and_then_counts_the_attempt_as_lost() {
-    let mut call = in_flight(&STEADY, Safety::Keyed);
+    let mut call = in_flight(&STEADY.attempt_timeout(secs(30)), Safety::Keyed);
     assert_eq!(call.poll(Tick(29_999)), sleep(1));
     assert_eq!(call.poll(Tick(30_000)), sleep(300));
     assert_eq!(call.effect(), Effect::Unknown);
@@ -46,51 +48,67 @@ fn timeouts(mut call: Call) -> Vec<u32> {
 }
 
 #[test]
-fn the_default_timeout_doubles_and_an_attempt_that_none_could_follow_gets_ten_minutes() {
-    let read = |policy| Call::new(&policy, Safety::Read, 0);
-    assert_eq!(timeouts(read(STEADY)), [30, 60, 600]);
-    assert_eq!(timeouts(read(STEADY.no_deadline())), [30, 60, 120, 240, 480, 600, 600]);
-    assert_eq!(timeouts(read(STEADY.retries(0))), [600]);
-    assert_eq!(timeouts(read(STEADY).not_replayable()), [600]);
-    assert_eq!(timeouts(Call::new(&STEADY, Safety::Once, 0)), [600]);
-    assert_eq!(timeouts(read(STEADY).retried_outside()), [30]);
+fn ten_silent_minutes_end_the_call() {
+    let failure = gave_up(in_flight(&STEADY, Safety::Read).poll(Tick(600_000)));
+    assert_eq!((failure.reason(), failure.effect()), (Reason::Silent, Effect::Unknown));
 }
 
 #[test]
-fn only_a_timeout_makes_the_next_one_longer() {
-    assert_eq!(waiting(&STEADY, Safety::Read, LOST).poll(Tick(300)), send(2, 30_000));
+fn a_deadline_replaces_the_ten_minutes_and_a_function_has_no_limit() {
+    assert_eq!(timeouts(Call::new(&STEADY.deadline(secs(3600)), Safety::Read, 0)), [3600]);
+    let mut function = Call::new(&STEADY, Safety::Read, 0).without_backstop();
+    assert_eq!(function.poll(Tick(0)), send(1, u32::MAX));
+    for days in 1..100u32 {
+        assert_eq!(function.poll(Tick(days.wrapping_mul(86_400_000))), sleep(u32::MAX));
+    }
+    let chosen = Call::new(&STEADY.attempt_timeout(secs(5)).retries(1), Safety::Read, 0);
+    assert_eq!(timeouts(chosen.without_backstop()), [5, 5]);
 }
 
 #[test]
-fn a_timeout_that_was_set_is_kept_exactly_and_the_default_deadline_does_not_cut_it() {
+fn a_timeout_that_was_set_is_kept_exactly() {
     let of = |policy, safety| timeouts(Call::new(&policy, safety, 0));
-    assert_eq!(of(STEADY.attempt_timeout(secs(50)), Safety::Read), [50, 50, 50]);
+    assert_eq!(of(STEADY.attempt_timeout(secs(50)), Safety::Read), [50; 7]);
     assert_eq!(of(STEADY.attempt_timeout(secs(5)), Safety::Once), [5]);
-    assert_eq!(of(STEADY.attempt_timeout(secs(900)), Safety::Read), [900]);
-    assert_eq!(of(STEADY.no_attempt_timeout(), Safety::Read), [u32::MAX / 1000]);
+    assert_eq!(of(STEADY.attempt_timeout(secs(900)), Safety::Read), [900; 7]);
+    assert_eq!(
+        Call::new(&STEADY.no_attempt_timeout(), Safety::Read, 0).poll(Tick(0)),
+        send(1, u32::MAX)
+    );
     assert_eq!(of(Policy::OPENEMAIL, Safety::Read), [30, 30, 30]);
 }
 
 #[test]
-fn a_transports_timeout_replaces_only_the_guess() {
-    let first = |policy: Policy| policy.transport_timeout(secs(600)).first_timeout();
+fn a_transports_timeout_replaces_only_the_default() {
+    let first = |policy: Policy| policy.transport_timeout(secs(600)).timeout();
     assert_eq!(first(STEADY), Some(secs(600)));
     assert_eq!(first(STEADY.attempt_timeout(secs(5))), Some(secs(5)));
     assert_eq!(first(STEADY.no_attempt_timeout()), None);
 }
 
 #[test]
-fn the_default_deadline_makes_room_for_a_hint_that_was_allowed() {
-    let script = Script::new().status(429).header("retry-after", "300").status(200);
-    assert!(script.run(&STEADY.max_hint(secs(300)), Safety::Read).is_ok());
-    let chosen = STEADY.deadline(secs(120)).max_hint(secs(300));
-    assert_eq!(script.run(&chosen, Safety::Read).reason(), Some(Reason::Deadline));
+fn hints_add_up_to_twice_the_longest_unless_the_user_has_spoken_of_a_deadline() {
+    let ended = |policy: Policy| {
+        let run = Script::new().status(429).header("retry-after", "60").run(&policy, Safety::Read);
+        (run.attempts(), run.reason().unwrap())
+    };
+    assert_eq!(ended(STEADY), (3, Reason::HintTooLong));
+    assert_eq!(ended(STEADY.max_hint(secs(120))), (5, Reason::HintTooLong));
+    assert_eq!(ended(STEADY.no_deadline()), (7, Reason::AttemptsExhausted));
+    assert_eq!(ended(STEADY.deadline(secs(3600))), (7, Reason::AttemptsExhausted));
+}
+
+#[test]
+fn a_429_that_names_no_wait_has_a_backoff_eight_times_as_long() {
+    let waits = |policy: Policy| waits_ms(&Script::new().status(429).run(&policy, Safety::Read));
+    assert_eq!(waits(STEADY.retries(4)), [2400, 4800, 9600, 10_000]);
+    assert_eq!(waits(Policy::FRONTMAIL.jitter(redrive::Jitter::None)), [300, 600, 1200]);
 }
 
 #[test]
 fn a_call_names_the_limit_that_cuts_its_attempt() {
     let limit = |policy: Policy, at| in_flight(&policy, Safety::Read).limit_at(Tick(at));
-    assert_eq!(limit(STEADY, 30_000), TimeLimit::DefaultTimeout(Millis(30_000)));
+    assert_eq!(limit(STEADY, 600_000), TimeLimit::DefaultTimeout(Millis(600_000)));
     let chosen = STEADY.attempt_timeout(secs(2)).deadline(secs(3));
     assert_eq!(limit(chosen, 2000), TimeLimit::AttemptTimeout(Millis(2000)));
     assert_eq!(limit(chosen, 3000), TimeLimit::Deadline);
@@ -150,42 +168,21 @@ fn a_success_that_is_reported_past_the_deadline_is_still_a_success() {
 }
 
 #[test]
-fn an_upload_that_advances_is_cut_only_by_a_deadline_that_someone_chose() {
-    let timeout =
-        |policy: Policy, at| in_flight(&policy, Safety::Read).timeout_after_progress(Tick(at));
-    assert_eq!(timeout(STEADY.no_deadline(), 500_000), Millis(30_000));
-    let chosen = STEADY.deadline(secs(120));
-    assert_eq!(timeout(chosen, 10_000), Millis(30_000));
-    assert_eq!(timeout(chosen, 110_000), Millis(10_000));
-    assert_eq!(timeout(chosen, 500_000), Millis(0));
+fn a_timeout_starts_anew_with_each_4_kib_and_a_deadline_does_not() {
+    let mut call = in_flight(&STEADY.attempt_timeout(secs(30)).deadline(secs(70)), Safety::Read);
+    let mut left_after = |bytes, at| {
+        call.progress(bytes, Tick(at));
+        call.time_left(Tick(at)).0
+    };
+    assert_eq!(left_after(4095, 10_000), 20_000);
+    assert_eq!(left_after(1, 20_000), 30_000);
+    assert_eq!(left_after(4095, 30_000), 20_000);
+    assert_eq!(left_after(1 << 30, 49_000), 21_000);
 }
 
 #[test]
-fn a_transfer_that_has_left_no_time_for_a_retry_is_not_cut_by_the_default() {
-    let mut call = in_flight(&STEADY, Safety::Read);
-    assert_eq!(call.timeout_after_progress(Tick(89_699)), Millis(30_000));
-    assert_eq!(call.limit_at(Tick(119_699)), TimeLimit::DefaultTimeout(Millis(30_000)));
-    assert_eq!(call.timeout_after_progress(Tick(89_700)), Millis(600_000));
-    assert_eq!(call.limit_at(Tick(689_700)), TimeLimit::DefaultTimeout(Millis(600_000)));
-
-    call.advanced();
-    assert_eq!(call.timeout_after_progress(Tick(500_000)), Millis(30_000), "it can be resumed");
-    let chosen = in_flight(&STEADY.attempt_timeout(secs(30)), Safety::Read);
-    assert_eq!(chosen.timeout_after_progress(Tick(500_000)), Millis(30_000));
-}
-
-#[test]
-fn the_default_bears_a_silent_body_for_longer_if_it_cannot_be_resumed() {
-    let silences =
-        |policy| [true, false].map(|can| in_flight(&policy, Safety::Read).silence_timeout(can).0);
-    assert_eq!(silences(STEADY), [30_000, 600_000]);
-    assert_eq!(silences(STEADY.attempt_timeout(secs(2))), [2000, 2000]);
-}
-
-#[test]
-fn the_default_timeout_is_what_a_first_attempt_gets() {
-    for safety in crate::scene::SAFETIES {
-        let first = Call::new(&Policy::DEFAULT, safety, 0).poll(Tick(0));
-        assert_eq!(first, send(1, Call::default_timeout(safety).0));
-    }
+fn connecting_may_take_30_s_or_a_longer_timeout() {
+    let policies =
+        [STEADY, STEADY.no_attempt_timeout(), STEADY.attempt_timeout(secs(1)), Policy::DEVICE];
+    assert_eq!(policies.map(|policy| policy.connect_timeout().as_secs()), [30, 30, 30, 180]);
 }

@@ -128,7 +128,6 @@ fn an_attempt_that_advanced_gives_back_the_retries_the_backoff_and_the_default_d
     for _ in 0..20 {
         assert_eq!(advance_and_lose(&mut call, &mut now, HOUR), sleep(300));
     }
-    assert_eq!(call.usual_timeout(), Millis(30_000));
     assert_eq!(gave_up(call.report(21, LOST, now)).reason(), Reason::AttemptsExhausted);
 }
 

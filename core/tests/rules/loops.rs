@@ -65,8 +65,7 @@ fn reconnecting_waits_for_a_hint_of_any_length() {
 }
 
 #[test]
-fn a_connect_that_times_out_waits_and_gets_longer_under_the_default() {
-    let mut reconnect = Reconnect::new(&STEADY, 0);
-    assert_eq!(reconnect.connect_timed_out(), Millis(300));
-    assert_eq!(reconnect.connect_timeout(), Millis(60_000));
+fn connecting_has_the_policys_timeout_if_it_has_one() {
+    let timeout = |policy| Reconnect::new(&policy, 0).connect_timeout();
+    assert_eq!([Policy::RECONNECT, STEADY].map(timeout), [Some(Millis(30_000)), None]);
 }

@@ -16,7 +16,6 @@ mod keys;
 mod loops;
 mod messages;
 mod nesting;
-mod origin;
 mod properties;
 mod quotas;
 mod reasons;

@@ -174,9 +174,13 @@ fn a_grpc_client_s_status_means_what_it_does_in_a_response_s_head() {
 #[test]
 fn an_account_that_is_out_of_credit_is_no_sign_of_a_rate_limit() {
     let body = error("code", "insufficient_quota");
-    let answer = Answer::new(429, NO_HEADERS);
-    let is_limit =
-        |answer| redrive::Throttle::is_called_for(&STEADY.classify(Safety::Read, answer));
-    assert!(is_limit(&answer));
-    assert!(!is_limit(&Answer::new(429, NO_HEADERS).body(body.as_bytes())));
+    let is_limit = |answer| {
+        let origin = redrive::Origin::new();
+        let mut call = redrive::Call::new(&STEADY.shared_pause(true), Safety::Read, 0);
+        let (_, now) = (origin.poll(&mut call, redrive::Tick(0)), redrive::Tick(0));
+        let _ = origin.report(&mut call, 1, STEADY.classify(Safety::Read, &answer), now);
+        origin.pacing(now).rate().is_some()
+    };
+    assert!(is_limit(Answer::new(429, NO_HEADERS)));
+    assert!(!is_limit(Answer::new(429, NO_HEADERS).body(body.as_bytes())));
 }

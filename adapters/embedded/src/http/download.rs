@@ -127,11 +127,12 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                 if count > 0 || (end == End::OfFile && position.offset == 0) {
                     let bytes = exchange.inbox.body().get(..count).unwrap_or_default();
                     let validator = position.download.as_ref().map(Download::validator);
-                    let before = exchange.run.now();
                     let piece = Piece { offset: position.offset, bytes, validator };
                     store(&piece).await.map_err(Stopped::Storage)?;
                     // The time that the storage took is not the server's.
-                    exchange.run.began = exchange.run.began.after(exchange.run.now().since(before));
+                    exchange.run.read_clock();
+                    exchange.run.call.restart_timer(exchange.run.began);
+                    exchange.run.timeout = exchange.run.call.time_left(exchange.run.began);
                 }
                 exchange.inbox.discard(count);
                 if position.advance(count as u64) {

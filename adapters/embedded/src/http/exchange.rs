@@ -5,8 +5,8 @@ use core::pin::Pin;
 use embassy_futures::select::Either3;
 use embedded_hal_async::delay::DelayNs;
 use embedded_io_async::{Read, Write};
-use redrive::body::{ERROR_TIME, PROGRESS_BYTES};
-use redrive::{Answer, Effect, Failure, Key, Millis, Outcome, Tick, TimeLimit, redirect};
+use redrive::body::ERROR_TIME;
+use redrive::{Answer, Call, Effect, Failure, Key, Millis, Outcome, Tick, TimeLimit, redirect};
 use reqwless::client::HttpConnection;
 
 use super::connect::{Io, Open};
@@ -30,8 +30,6 @@ pub(super) struct Exchange<'r, 'a, 'buffer, R, X> {
     message: &'r Message<'r>,
     cancel: Pin<&'r mut X>,
     stage: Stage,
-    /// The bytes that have moved since the timeout last started.
-    moved: usize,
     /// How many redirects this attempt has followed.
     hops: u8,
 }
@@ -74,7 +72,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         } else if let Err(error) = safety {
             run.rejection = Some(Rejection::Key(error));
         }
-        Exchange { run, inbox, message, cancel, stage: Stage::Request(0), moved: 0, hops: 0 }
+        Exchange { run, inbox, message, cancel, stage: Stage::Request(0), hops: 0 }
     }
 }
 
@@ -101,7 +99,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
                 return Some(failure);
             }
             if hook(&self.run.attempt().0).await.is_ok() {
-                (self.moved, self.hops) = (0, 0);
+                self.hops = 0;
                 self.inbox.clear();
                 return None;
             }
@@ -116,8 +114,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         client: &'c mut L,
         url: &'c str,
     ) -> Option<HttpConnection<'c, L::Socket<'c>>> {
-        // An attempt that is the call's last chance gets longer for its answer, but not for this.
-        let limit = self.time_left().min(self.run.call.usual_timeout());
+        let limit = self.time_left().min(self.run.call.connect_timeout());
         let delay = &mut self.run.retry.delay;
         let broken = match within(self.cancel.as_mut(), client.open(url), delay, limit).await {
             Either3::First(_) => Break::Cancelled,
@@ -190,10 +187,10 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
                 }
             }
         }
-        self.moved += count;
-        if self.moved >= PROGRESS_BYTES && self.stage != Stage::ErrorBody {
-            (self.moved, self.run.began) = (0, self.run.now());
-            self.run.timeout = self.run.call.timeout_after_progress(self.run.began);
+        if self.stage != Stage::ErrorBody {
+            self.run.read_clock();
+            self.run.call.progress(count, self.run.began);
+            self.run.timeout = self.run.call.time_left(self.run.began);
         }
         Ok(())
     }
@@ -251,7 +248,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
                 let limit = match (self.run.call.limit_at(self.run.now()), effect) {
                     // It was connecting.
                     (TimeLimit::DefaultTimeout(_), Effect::NotApplied) => {
-                        TimeLimit::DefaultTimeout(self.run.call.usual_timeout())
+                        TimeLimit::DefaultTimeout(self.run.call.connect_timeout())
                     }
                     (limit, _) => limit,
                 };
@@ -274,7 +271,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
 fn next_io<'b>(stage: &mut Stage, room: &'b mut [u8], write: impl Fn(&mut Window<'_>)) -> Io<'b> {
     let Stage::Request(skip) = *stage else { return Io::Read(room) };
     // What a socket does not take is written again, so a large window would waste time.
-    let size = room.len().min(PROGRESS_BYTES);
+    let size = room.len().min(Call::PROGRESS_BYTES);
     let mut window = Window { skip, room: room.get_mut(..size).unwrap_or_default(), filled: 0 };
     write(&mut window);
     if window.filled == 0 {

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
 
 use http::request::Parts;
 use http::{Method, Response};
@@ -24,7 +23,7 @@ use super::upload::Upload;
 use crate::cause::{Cut, Own};
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
-use crate::timer::{self, Alarm, Timer};
+use crate::timer::Timer;
 use crate::{BoxError, Reading, Reply, Report, hedge, trace};
 
 /// A request, and what its attempts have learnt.
@@ -75,9 +74,8 @@ impl Fetch {
                 let timeout = match action {
                     Action::Send { timeout, .. } => timeout,
                     Action::Sleep(wait) => {
-                        run.tell_holdup(terms);
-                        timer::wait::<T>(T::now() + wait.into(), terms.options.cancel_signal())
-                            .await;
+                        transport.pause();
+                        run.sleep::<T>(terms, wait).await;
                         now = T::now();
                         action = run.wake(terms, now);
                         continue;
@@ -105,43 +103,32 @@ impl Fetch {
                         begun.take().flatten(),
                         last
                     ));
-                    let mut alarm = pin!(Alarm::new());
-                    poll_fn(|cx| match span.enter(|| run.nest.enter(|| work.as_mut().poll(cx))) {
-                        Poll::Ready(result) => Poll::Ready(Some(result)),
-                        Poll::Pending => limit
-                            .poll_over::<T, _>(
-                                alarm.as_mut(),
-                                T::sleep_until,
-                                run.nest.is_busy(),
-                                cx,
-                            )
-                            .map(|()| None),
-                    })
-                    .await
+                    let work =
+                        poll_fn(|cx| span.enter(|| run.nest.enter(|| work.as_mut().poll(cx))));
+                    limit.bound::<T, _>(work).await
                 };
                 let sent = reached && !limit.queued.load(Relaxed);
                 let result = match (head, &mut *last) {
                     (Some(Ok(())), Some(received)) => {
-                        if self.is_long_download(&received.response) {
-                            // If it stalls it is better resumed than waited for, however late.
-                            limit.call.advanced();
-                        }
                         self.receive::<T, X>(terms, received, &limit).await
                     }
                     (Some(Err(fault)), _) if T::BLOCKS && limit.left(T::now()).is_none() => {
-                        Err(Halt::Over(Outcome::transient(fault.outcome().effect())))
+                        Err(Halt::Over(Outcome::timed_out(fault.outcome().effect())))
                     }
                     (Some(Err(fault)), _) => Err(fault.into()),
-                    _ if sent => Err(Halt::Over(Outcome::UNCLASSIFIED)),
+                    _ if sent => Err(Halt::Over(Outcome::timed_out(Effect::Unknown))),
                     _ => Err(Halt::Over(Outcome::UNPREPARED)),
                 };
                 now = T::now();
+                let _ = limit.left(now);
+                run.call
+                    .restart_timer(limit.tick.after(redrive::Millis(limit.active.load(Relaxed))));
                 let status = last.as_ref().map(|received| received.response.status());
                 (run.cut, self.erred) = (None, result.is_err());
                 let mut outcome = match result {
                     Ok(outcome) => outcome,
                     Err(Halt::Over(outcome)) => {
-                        run.cut = Some(Cut::of(&limit.call, terms.options, run.clock.tick(now)));
+                        run.cut = Some(Cut::of(&run.call, terms.options, run.clock.tick(now)));
                         outcome
                     }
                     Err(Halt::Fault(fault)) => {
@@ -155,7 +142,6 @@ impl Fetch {
                     !outcome.is_success(),
                     matches!(run.cut.as_deref(), Some(Cut::TimedOut(_))),
                 );
-                run.move_seat(terms, &self.head, &outcome, now);
                 if outcome.is_success() {
                     return run.report(terms, outcome, run.clock.tick(now));
                 }
@@ -166,19 +152,13 @@ impl Fetch {
                 }
                 let inner =
                     last.as_ref().and_then(|last| last.response.extensions().get::<Report>());
-                if let Some(failure) = inner.and_then(|report| report.failure.as_deref()) {
+                if let Some(failure) = inner.and_then(|report| report.failure.as_ref()) {
                     outcome = outcome.around(failure);
                 }
                 outcome = run.nest.judge(outcome, false);
                 action = self.failed(terms, run, outcome, status, now);
             }
         }
-    }
-
-    fn is_long_download<B: Body>(&self, response: &Response<B>) -> bool {
-        let is_long = || response.body().size_hint().lower() > SMALL_BYTES as u64;
-        self.joint.is_some()
-            || (self.head.method == Method::GET && is_long() && Joint::begin(response).is_some())
     }
 
     /// Ends an attempt that failed. One that took a download further costs no retry.
@@ -392,10 +372,7 @@ async fn hedged<T: Timer, X: Transport>(
     delay: Option<std::time::Duration>,
 ) -> Result<Response<X::Body>, Fault> {
     let (call, origin) = (&hops.limit.call, terms.origin.as_ref());
-    let may_copy = || {
-        let now = terms.config.tick(T::now());
-        origin.is_some_and(|shared| !shared.throttles.any(now) && shared.origin.hedge(call, now))
-    };
+    let may_copy = || origin.is_some_and(|server| server.origin.hedge(call));
     let yields = |result: &Result<Response<X::Body>, Fault>, is_copy| match result {
         Ok(response) => classify(terms, response, &[], hops.limit).is_transient(),
         // A guard that blocks the copy says nothing about the request that is already out.

@@ -24,7 +24,6 @@ use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
-use crate::throttles::Caller;
 use crate::timer::Timer;
 use crate::{Error, Options, Reading, Report};
 
@@ -146,7 +145,6 @@ impl<'a> Exchange<'a> {
                             if setup.tokens.is_some() { call.refreshable() } else { call }
                         },
                     );
-                    run.take_seat(&terms, || Caller::of(&fetch.head, options.scope_name()));
                     let action = run.poll(&terms, run.clock.latest);
                     (run, action, None)
                 }
@@ -162,7 +160,12 @@ impl<'a> Exchange<'a> {
                 }
                 (None, None) => None,
             };
-            let report = run.finish(end, options.key.clone(), inner);
+            let report = run.finish(
+                end,
+                options.key.clone(),
+                inner,
+                crate::error::find_failure::<crate::BoxError>,
+            );
             let usable = end == Action::Done
                 || !(*strict
                     || fetch.erred

@@ -5,9 +5,8 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, ready};
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use redrive::body::SMALL_BYTES;
@@ -19,8 +18,7 @@ use crate::nest::Nest;
 use crate::origins::Name;
 use crate::run::{Run, Terms};
 use crate::setup::Setup;
-use crate::throttles::Caller;
-use crate::timer::{Alarm, Timer};
+use crate::timer::{Timer, after, within};
 use crate::{Options, Report, trace};
 
 /// A request, as far as [`First`] looks at it.
@@ -58,19 +56,18 @@ impl<'a> First<'a> {
         let config = &*setup.retry.0;
         let has_hooks = !config.before_attempt.is_empty() || config.response_rule.is_some();
         let has_extras = setup.tokens.is_some() || setup.hedge_after.is_some() || trace::is_on();
-        if has_hooks || has_extras {
+        if has_hooks || has_extras || redrive::Call::new(&config.policy, Safety::Read, 0).is_paced()
+        {
             return false;
         }
         let Some(mut options) = extensions::plain(request.settings) else { return false };
         let planned = plan(config, &mut options, request.method, request.path, request.headers);
         let Ok(safety) = planned else { return false };
-        let (kind, place_name) = request.origin;
-        let origin = Some(config.origins.lease(Name { place: place_name, kind }));
+        let (scheme, authority) = request.origin;
+        let origin = Some(config.origins.lease(Name { scheme, authority }));
         let terms = Terms { config, options: Options::only(safety), origin };
         let run = Run::start(&terms, Nest::start(options.writes_afresh()), T::now(), |call| call);
         let first = place.insert(Self { terms, key: options.key, run, action: Action::Done });
-        let caller = || Caller { scope: None, target: request.path, headers: request.headers };
-        first.run.take_seat(&first.terms, caller);
         first.action = first.run.poll(&first.terms, first.run.clock.latest);
         matches!(first.action, Action::Send { .. })
     }
@@ -90,18 +87,9 @@ impl<'a> First<'a> {
     ) -> impl Future<Output = Option<F::Output>> {
         async move {
             let Self { run, action: Action::Send { timeout, .. }, .. } = self else { return None };
-            let (mut until, mut alarm) = (run.clock.began + (*timeout).into(), pin!(Alarm::new()));
-            poll_fn(|cx| {
-                if let Poll::Ready(head) = run.nest.enter(|| sending.as_mut().poll(cx)) {
-                    return Poll::Ready(Some(head));
-                }
-                loop {
-                    ready!(alarm.as_mut().poll(cx, None, || T::sleep_until(until)));
-                    let Some(more) = run.renewal(until) else { return Poll::Ready(None) };
-                    until += more.into();
-                }
-            })
-            .await
+            let until = after(run.clock.began, *timeout);
+            within::<T, _>(poll_fn(|cx| run.nest.enter(|| sending.as_mut().poll(cx))), until, None)
+                .await
         }
     }
 
@@ -116,15 +104,19 @@ impl<'a> First<'a> {
         let config = self.terms.config;
         length.filter(|&length| length <= SMALL_BYTES.min(config.max_response_size) as u64)?;
         let answer = Answer::new(status.as_u16(), headers).at(config.wall());
-        // That rules out every failure, and a success that tells of a quota to keep.
-        Some(config.policy.classify(self.safety(), &answer)).filter(|it| !self.run.may_move(it))
+        Some(config.policy.classify(self.safety(), &answer)).filter(Outcome::is_success)
     }
 
     /// Ends the call with that outcome, and puts its report in the response's extensions.
     #[inline]
     pub fn finish<T: Timer>(&mut self, outcome: Outcome, extensions: &mut Extensions) {
         let end = self.run.report(&self.terms, outcome, self.run.clock.tick(T::now()));
-        if let Some(inner) = extensions.insert(self.run.finish(end, self.key.take(), None)) {
+        if let Some(inner) = extensions.insert(self.run.finish(
+            end,
+            self.key.take(),
+            None,
+            crate::error::find_failure::<crate::BoxError>,
+        )) {
             extensions.get_mut::<Report>().into_iter().for_each(|report| report.absorb(&inner));
         }
     }

@@ -1,18 +1,17 @@
 //! How long an HTTP attempt may run.
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use redrive::{Call, Millis, Tick, TimeLimit};
+use redrive::{Call, Millis, Tick};
 use web_time::Instant;
 
 use super::upload::Upload;
 use crate::Cancel;
-use crate::timer::{Alarm, Timer};
+use crate::timer::{Timer, within};
 
 /// How long an attempt may run. Async work is dropped when it passes; a transport that blocks
 /// must keep to it by itself.
@@ -23,6 +22,8 @@ pub struct Limit {
     pub(super) began: Instant,
     /// In milliseconds from `began`. It moves while a transport has the limit on loan.
     pub(super) end: AtomicU32,
+    /// When it last made progress, in milliseconds from `began`.
+    pub(super) active: AtomicU32,
     /// The attempt has sent nothing yet, and waits for its turn.
     pub(super) queued: AtomicBool,
     pub(super) cancel: Option<Cancel>,
@@ -39,7 +40,16 @@ impl Limit {
     #[inline]
     pub(super) fn new(call: &Call, tick: Tick, began: Instant, timeout: Millis) -> Self {
         let (end, queued) = (timeout.0.into(), false.into());
-        Self { call: call.clone(), tick, began, end, queued, cancel: None, upload: None }
+        Self {
+            call: call.clone(),
+            tick,
+            began,
+            end,
+            active: 0.into(),
+            queued,
+            cancel: None,
+            upload: None,
+        }
     }
 
     fn ending(&self, end: Millis) -> Self {
@@ -66,7 +76,7 @@ impl Limit {
 
     /// How long connecting may take, for a transport that can tell it from the rest.
     pub fn connect_timeout(&self) -> Duration {
-        self.call.usual_timeout().into()
+        self.call.connect_timeout().into()
     }
 
     /// The attempt's number, from 1.
@@ -103,7 +113,10 @@ impl Limit {
     /// Counts the timeout anew from `at`, when bytes last moved.
     pub(super) fn progressed(&self, at: Instant) {
         let offset = self.offset(at);
-        if let Millis(timeout @ 1..) = self.call.timeout_after_progress(self.tick.after(offset)) {
+        let (mut call, at) = (self.call.clone(), self.tick.after(offset));
+        call.restart_timer(at);
+        self.active.fetch_max(offset.0, Relaxed);
+        if let Millis(timeout @ 1..) = call.time_left(at) {
             self.end.fetch_max(offset.0.saturating_add(timeout), Relaxed);
         }
     }
@@ -118,28 +131,16 @@ impl Limit {
         at.saturating_duration_since(self.began).into()
     }
 
-    /// Ready when the attempt must end. `set` sets the timer. The default's timeout does not cut a
-    /// call inside the attempt, which keeps its own time: `busy` says that one is under way.
-    #[inline]
-    pub(super) fn poll_over<T: Timer, S: Future<Output = ()>>(
+    /// The result of `work`, unless the attempt must end first.
+    pub(super) async fn bound<T: Timer, F: Future + Unpin>(
         &self,
-        mut alarm: Pin<&mut Alarm<S>>,
-        set: impl Fn(Instant) -> S,
-        busy: bool,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        // A blocking attempt is pending only while it waits for another thread's token.
-        while !T::BLOCKS && alarm.as_mut().poll(cx, self.cancel(), || set(self.until())).is_ready()
-        {
-            let now = T::now();
-            let limit = self.call.limit_at(self.tick.after(self.offset(now)));
-            if busy && matches!(limit, TimeLimit::DefaultTimeout(_)) {
-                self.progressed(now);
-            }
-            if self.left(now).is_none() {
-                return Poll::Ready(());
+        mut work: F,
+    ) -> Option<F::Output> {
+        loop {
+            let output = within::<T, _>(&mut work, Some(self.until()), self.cancel()).await;
+            if output.is_some() || self.left(T::now()).is_none() {
+                return output;
             }
         }
-        Poll::Pending
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Poll, ready};
+use std::pin::Pin;
+use std::task::Poll;
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response};
@@ -12,7 +12,7 @@ use http_body::Body;
 use super::limit::Limit;
 use super::transport::Transport;
 use crate::BoxError;
-use crate::timer::{Alarm, Timer};
+use crate::timer::Timer;
 
 pub(super) const CUT_SHORT: &str = "the response's body is too long or slow to keep whole";
 
@@ -53,8 +53,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Received<B> {
         async move {
             // Most bodies come in one piece, which is kept as it is.
             let (mut joined, mut unrewarded) = (None::<BytesMut>, 0);
-            let mut alarm = pin!(Alarm::new());
-            let in_time = poll_fn(|cx| {
+            let reading = poll_fn(|cx| {
                 let Self { response, body, rest } = self;
                 let unread = response.body_mut();
                 while matches!(rest, Rest::Unread)
@@ -62,8 +61,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Received<B> {
                 {
                     bound(unread, limit);
                     let Poll::Ready(frame) = Pin::new(&mut *unread).poll_frame(cx) else {
-                        ready!(limit.poll_over::<T, _>(alarm.as_mut(), T::sleep_until, false, cx));
-                        return Poll::Ready(false);
+                        return Poll::Pending;
                     };
                     let data = match frame.map(|frame| frame.map(|frame| frame.into_data())) {
                         Some(Ok(Ok(data))) => data,
@@ -82,7 +80,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Received<B> {
                         }
                     };
                     unrewarded += data.len();
-                    if renews && unrewarded >= redrive::body::PROGRESS_BYTES {
+                    if renews && unrewarded >= redrive::Call::PROGRESS_BYTES {
                         limit.progressed(T::now());
                         unrewarded = 0;
                     }
@@ -101,8 +99,8 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Received<B> {
                     }
                 }
                 Poll::Ready(true)
-            })
-            .await;
+            });
+            let in_time = limit.bound::<T, _>(reading).await.unwrap_or(false);
             if let Some(joined) = joined {
                 self.body = joined.freeze();
             }

@@ -32,7 +32,6 @@ pub struct Streaming {
     /// A body with no declared length, such as a watch, may be silent for ever.
     has_length: bool,
     length: Option<u64>,
-    has_transport: bool,
     resumable: Option<(Setup, Options, Fetch)>,
 }
 
@@ -83,7 +82,7 @@ impl Streaming {
         });
         let has_own_deadline = options.rare.as_ref().is_some_and(|rare| rare.deadline.is_some());
         (has_length || has_own_deadline || resumable.is_some())
-            .then(|| Box::new(Self { run, has_length, length, has_transport: true, resumable }))
+            .then(|| Box::new(Self { run, has_length, length, resumable }))
     }
 
     /// How many bytes the caller will get after those that the attempt read, if that is known.
@@ -91,21 +90,20 @@ impl Streaming {
         self.length
     }
 
-    /// Says that the adapter has no transport to resume by, so that silence is borne for longer.
-    pub fn without_transport(&mut self) {
-        self.has_transport = false;
-    }
-
     /// How long the caller may be kept waiting, from `now`, for more of the body.
     pub fn limit(&self, now: Instant) -> Limit {
         let (call, tick, silence) = (&self.run.call, self.run.clock.tick(now), self.silence());
-        let left = call.until_deadline(tick).map_or(silence, |left| left.min(silence));
+        let left = call.until_deadline(tick).min(silence);
         Limit::new(call, tick, now, left)
     }
 
     fn silence(&self) -> Millis {
         match self.has_length {
-            true => self.run.call.silence_timeout(self.has_transport && self.resumable.is_some()),
+            true => match self.run.call.limit_at(self.run.clock.latest) {
+                redrive::TimeLimit::DefaultTimeout(time)
+                | redrive::TimeLimit::AttemptTimeout(time) => time,
+                _ => Millis::MAX,
+            },
             false => Millis(u32::MAX),
         }
     }
@@ -113,7 +111,7 @@ impl Streaming {
     /// The error of a body that was silent until its limit passed, at `now`.
     pub fn silent(&self, now: Instant) -> BoxError {
         let text = match self.run.call.until_deadline(self.run.clock.tick(now)) {
-            Some(Millis(0)) => "the response's body timed out at the deadline".into(),
+            Millis(0) => "the response's body timed out at the deadline".into(),
             _ => format!("the response's body timed out: it was silent for {}", self.silence()),
         };
         std::io::Error::new(std::io::ErrorKind::TimedOut, text).into()
@@ -180,7 +178,7 @@ impl Streaming {
             last => {
                 let response = last.map(|last| last.response.map(|_| Bytes::new()));
                 Err(Error::new(
-                    run.finish(end, None, None),
+                    run.finish(end, None, None, |_| None),
                     run.cut.take(),
                     fetch.error.take(),
                     response,

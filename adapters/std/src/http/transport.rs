@@ -24,6 +24,9 @@ pub trait Transport {
     /// The request's body, if it is in memory. It is asked for only if a hook wants it.
     fn bytes(&self) -> Option<Bytes>;
 
+    /// The call is about to wait, and must hold nothing that others need, such as a permit.
+    fn pause(&self) {}
+
     /// Tells a body that blocks how long its next read may take.
     fn bound(_body: &mut Self::Body, _limit: &Limit) {}
 }

@@ -46,18 +46,11 @@ impl Upload {
     /// An attempt has read `total` bytes of its body by `now`.
     pub fn advanced(&self, total: u64, now: Instant) {
         let mut state = self.state();
-        let step = redrive::body::PROGRESS_BYTES as u64;
+        let step = redrive::Call::PROGRESS_BYTES as u64;
         if total / step != std::mem::replace(&mut state.total, total) / step {
             state.advanced = Some(now);
         }
         state.furthest = state.furthest.max(total);
-    }
-
-    /// An attempt sends a body of `length` bytes that cannot show its progress, from `now`. It is
-    /// taken to advance for as long as that would take on a slow link.
-    pub fn presume(&self, length: u64, now: Instant) {
-        const BYTES_PER_MS: u64 = 32;
-        self.state().advanced = Some(now + std::time::Duration::from_millis(length / BYTES_PER_MS));
     }
 
     /// When it last advanced.

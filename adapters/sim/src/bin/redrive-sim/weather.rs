@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// Only these families.
     #[arg(long, value_name = "FAMILY", value_delimiter = ',', ignore_case = true, value_parser = family())]
     only: Vec<Family>,
-    /// Attempt timeouts that the scenarios take in turn, such as 1s,5s,30s [default: the policy's].
+    /// Attempt timeouts that the scenarios take in turn, such as 1s,5s,30s [default: the policy's, or 30s].
     #[arg(long, value_delimiter = ',', value_parser = timeout)]
     timeouts: Vec<Duration>,
     /// Decides the scenarios.
@@ -64,14 +64,11 @@ fn timeout(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let rules = Rules::read(&args.policy)?;
-    let (own, usual) = (first_timeout(&rules.policy)?, first_timeout(&Policy::DEFAULT)?);
     let timeouts = match args.timeouts.is_empty() {
-        true => Vec::from_iter(own.or(usual)),
+        true => vec![own_timeout(&rules.policy)?.unwrap_or(Duration::from_secs(30))],
         false => args.timeouts.clone(),
     };
-    // All three wait equally long, so that only their retries differ.
-    let imposed = !args.timeouts.is_empty() || own.is_some() && own != usual;
-    let played = play_all(args, &rules, &timeouts, imposed)?;
+    let played = play_all(args, &rules, &timeouts)?;
     let card = Card::new(&played, &args.limits).context("no scenario was drawn")?;
     let text =
         if args.json { format!("{}\n", card.json()) } else { text(args, &rules, &timeouts, &card) };
@@ -86,27 +83,23 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     Ok(if card.misses.is_empty() { ExitCode::SUCCESS } else { MISSED_A_LIMIT.into() })
 }
 
-/// How long `policy` waits for a first attempt, which its deadline may cut short.
-fn first_timeout(policy: &Policy) -> Result<Option<Duration>, StormError> {
+/// How long `policy` waits for a first attempt, if it has a timeout or a deadline.
+fn own_timeout(policy: &Policy) -> Result<Option<Duration>, StormError> {
     let one_call = Scenario { rate: 0.0, burst: 1, ..Scenario::DEFAULT };
-    let given = Storm::new(one_call).run(&policy.retries(0))?.timeout;
-    let timeout = policy.first_timeout().map_or(given, |timeout| timeout.min(given));
-    Ok((timeout <= Policy::MAX_TIME).then_some(timeout.max(Duration::from_millis(1))))
+    let policy = policy.transport_timeout(Policy::MAX_TIME).retries(0);
+    let timeout = Storm::new(one_call).run(&policy)?.timeout;
+    Ok((timeout < Policy::MAX_TIME).then_some(timeout.max(Duration::from_millis(1))))
 }
 
-fn play_all(
-    args: &Args,
-    rules: &Rules,
-    timeouts: &[Duration],
-    imposed: bool,
-) -> Result<Vec<Played>> {
+fn play_all(args: &Args, rules: &Rules, timeouts: &[Duration]) -> Result<Vec<Played>> {
     let families = Family::ALL.iter().filter(|f| args.only.is_empty() || args.only.contains(f));
     let draws: Vec<_> = families.flat_map(|&f| (0..args.each).map(move |n| (f, n))).collect();
     let progress = Mutex::new((0, Progress::new(format!("{} scenarios", draws.len()))));
     let play = |&(family, number): &(Family, u32)| {
         let timeout = timeouts[number as usize % timeouts.len()];
         let mut weather = family.draw(args.seed, number, timeout);
-        weather.scenario.timeout = if imposed { timeout.as_secs_f64() } else { 0.0 };
+        // All three wait equally long, so that only their retries differ.
+        weather.scenario.timeout = timeout.as_secs_f64();
         let none = weather.storm().run(&Grade::NO_RETRIES)?;
         let default = weather.storm().run(&Policy::DEFAULT)?;
         let own = rules.run(weather.storm());

@@ -5,12 +5,14 @@ use std::time::Duration;
 use redrive::{Action, Breaker, Call, Effect, Origin, Outcome, Policy, Reason, Safety, Tick};
 use redrive_sim::{Scenario, Storm};
 
-const FAILED: Outcome = Outcome::transient(Effect::Unknown);
+use crate::scene::FAILED;
+
+const PACED: Policy = Policy::DEFAULT.shared_pause(true);
 const BREAKER: Breaker = Breaker::DEFAULT.failures(3).cooldown(Duration::from_secs(10));
 
 /// A new call with its first attempt in flight, unless the breaker refuses it.
 fn sent(origin: &Origin, at: u32) -> Option<Call> {
-    let mut call = Call::new(&Policy::DEFAULT, Safety::Read, at);
+    let mut call = Call::new(&PACED, Safety::Read, at);
     match origin.poll(&mut call, Tick(at)) {
         Action::Send { .. } => Some(call),
         Action::GiveUp(failure) => {
@@ -48,17 +50,10 @@ fn one_probe_goes_after_the_cooldown_and_its_answer_closes_it() {
         let (origin, at) = (after(&[FAILED; 3], start), |ms| start.wrapping_add(ms));
         assert!(sent(&origin, at(9999)).is_none());
         let mut probe = sent(&origin, at(10_000)).unwrap();
-        assert!(sent(&origin, at(10_001)).is_none() && !origin.hedge(&probe, Tick(at(10_001))));
+        assert!(sent(&origin, at(10_001)).is_none() && !origin.hedge(&probe));
         let _ = origin.report(&mut probe, 1, Outcome::SUCCESS, Tick(at(10_020)));
         assert!(sent(&origin, at(10_021)).is_some() && sent(&origin, at(10_021)).is_some());
     }
-}
-
-#[test]
-fn a_cooldown_of_zero_does_not_let_every_attempt_past_the_budget_as_a_probe() {
-    let origin = Origin::with_breaker(BREAKER.failures(1).cooldown(Duration::ZERO));
-    let _ = origin.report(&mut sent(&origin, 1).unwrap(), 1, FAILED, Tick(1));
-    assert!(sent(&origin, 125).is_none() && sent(&origin, 126).is_some());
 }
 
 #[test]
@@ -99,7 +94,7 @@ fn a_pause_does_not_use_up_the_probe() {
     let answer = redrive::Answer::new(503, &[("retry-after", "15")]);
     let closed_for_15_s = Policy::DEFAULT.classify(Safety::Read, &answer);
     let _ = origin.report(&mut sent(&origin, 0).unwrap(), 1, closed_for_15_s, Tick(0));
-    let mut early = Call::new(&Policy::DEFAULT, Safety::Read, 1);
+    let mut early = Call::new(&PACED, Safety::Read, 1);
     assert!(matches!(origin.poll(&mut early, Tick(12_000)), Action::Sleep(_)));
     assert!(sent(&origin, 15_000).is_some());
 }
