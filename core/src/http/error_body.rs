@@ -10,6 +10,10 @@ pub(super) struct ErrorBody<'a> {
     pub(super) kind: Option<&'a str>,
     /// Google's `error.details[].retryDelay`
     pub(super) retry_delay: Hint,
+    /// The first of Google's `error.errors[].reason`
+    pub(super) reason: Option<&'a str>,
+    /// AWS's `__type`
+    pub(super) aws_type: Option<&'a str>,
 }
 
 #[cfg(not(feature = "json"))]
@@ -56,6 +60,10 @@ mod json {
         Details,
         Detail,
         RetryDelay,
+        Causes,
+        Cause,
+        Reason,
+        AwsType,
         Elsewhere,
     }
 
@@ -70,12 +78,16 @@ mod json {
         /// An array's items have no key.
         fn enter(self, key: Option<&str>) -> Self {
             let place = match (self.place, key) {
+                (Place::Root, Some("__type")) => Place::AwsType,
                 (Place::Root, Some("error")) => Place::Error,
                 (Place::Error, Some("code")) => Place::Code,
                 (Place::Error, Some("type")) => Place::Kind,
                 (Place::Error, Some("details")) => Place::Details,
+                (Place::Error, Some("errors")) => Place::Causes,
+                (Place::Causes, None) => Place::Cause,
                 (Place::Details, None) => Place::Detail,
                 (Place::Detail, Some("retryDelay")) => Place::RetryDelay,
+                (Place::Cause, Some("reason")) => Place::Reason,
                 _ => Place::Elsewhere,
             };
             Self { place, depth: self.depth + 1, found: self.found }
@@ -110,6 +122,8 @@ mod json {
             match self.place {
                 Place::Code => found.code = Some(text),
                 Place::Kind => found.kind = Some(text),
+                Place::Reason => found.reason = found.reason.or(Some(text)),
+                Place::AwsType => found.aws_type = Some(text),
                 Place::RetryDelay => {
                     let delay = duration::parse(text.as_bytes()).map_or(Hint::None, Hint::After);
                     found.retry_delay = found.retry_delay.max(delay);
@@ -121,6 +135,16 @@ mod json {
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+            if matches!(self.place, Place::Root) {
+                // Google's streaming methods put their error in an array. Several items would
+                // answer a batch, where one's error says nothing of the others.
+                let first = items.next_element_seed(Self { depth: self.depth + 1, ..self });
+                let ErrorBody { retry_delay, reason, .. } = self.found.take();
+                if first?.is_some() && items.next_element_seed(self.enter(None))?.is_none() {
+                    self.found.set(ErrorBody { retry_delay, reason, ..ErrorBody::default() });
+                }
+                return Ok(());
+            }
             while items.next_element_seed(self.enter(None))?.is_some() {}
             Ok(())
         }

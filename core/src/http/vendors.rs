@@ -18,7 +18,7 @@ const STOP: Verdict = Verdict::Stop(Reason::NotRetryable);
 const STILL_RUNNING: [&str; 2] = ["idempotency_key_in_use", "idempotency_in_progress"];
 
 /// The error types that the AWS SDKs count as throttling.
-const AWS_THROTTLES: [&str; 14] = [
+const AWS_THROTTLES: [&str; 13] = [
     "bandwidthlimitexceeded",
     "ec2throttledexception",
     "limitexceededexception",
@@ -32,8 +32,13 @@ const AWS_THROTTLES: [&str; 14] = [
     "throttling",
     "throttlingexception",
     "toomanyrequestsexception",
-    "transactioninprogressexception",
 ];
+
+/// The AWS SDKs count this as throttling too, but it says that an earlier copy is being applied.
+const AWS_STILL_RUNNING: &str = "transactioninprogressexception";
+
+/// The reasons by which Google's 403 says that it is a rate limit.
+const GOOGLE_THROTTLES: [&str; 2] = ["rateLimitExceeded", "userRateLimitExceeded"];
 
 /// Whether a header of this name may change the outcome of a 2xx.
 #[inline]
@@ -76,22 +81,33 @@ fn failure(
         Some(Meaning::Status(status)) => status,
         None => reply.status,
     };
+    let aws_type = aws_name(said.aws_type.or(body.aws_type.map(str::as_bytes)).unwrap_or_default());
+    if is(aws_type, AWS_STILL_RUNNING) {
+        return Outcome { hint, ..Outcome::new(Verdict::Retry, Effect::Unknown, Load::Answered) };
+    }
+    let is_aws_throttle = AWS_THROTTLES.iter().any(|throttle| is(aws_type, throttle));
+    let is_google_throttle = body.reason.is_some_and(|reason| GOOGLE_THROTTLES.contains(&reason));
+    // A spent quota proves nothing of a 429, since a gateway says the same on the last request that
+    // it lets in. A 403 was not applied, whoever sent it.
     let is_limiter = match status {
-        403 | 429 => hinted || spent.is_some() || said.is_aws_throttle,
-        400 => said.is_aws_throttle,
+        400 => is_aws_throttle,
+        403 => hinted || is_aws_throttle || is_google_throttle || spent.is_some(),
+        429 => hinted || is_aws_throttle,
         _ => false,
     };
     let mut outcome = if is_limiter {
-        let hint = hint.or(spent.unwrap_or_default());
         let throttled = tables.judge(&Reply { status: 429, ..*reply }, hint);
         Outcome { effect: Effect::NotApplied, ..throttled }
     } else {
         tables.judge(&Reply { status, ..*reply }, hint)
     };
+    if is_limiter || status == 429 {
+        outcome.hint = hint.or(spent.unwrap_or_default());
+    }
     if tables.is_conflict(body.code) || (status == 400 && body.kind == Some("idempotency_error")) {
         return outcome.key_conflict(status);
     }
-    if body.code == Some("insufficient_quota") {
+    if [body.code, body.kind].contains(&Some("insufficient_quota")) {
         // The account has no credit left, which neither a wait nor a slower pace mends.
         let effect = if status == 429 { Effect::NotApplied } else { outcome.effect };
         return Outcome { verdict: STOP, effect, load: Load::Answered, ..outcome };
@@ -113,15 +129,15 @@ fn failure(
 
 /// What vendors' own headers say about a failure.
 #[derive(Default)]
-struct Said {
+struct Said<'a> {
     millis: Hint,
     /// The server's own verdict. Of two, a no wins.
     retry: Option<bool>,
-    is_aws_throttle: bool,
+    aws_type: Option<&'a [u8]>,
 }
 
-impl Said {
-    fn read(reply: &Reply<'_>) -> Self {
+impl<'a> Said<'a> {
+    fn read(reply: &Reply<'a>) -> Self {
         let mut said = Self::default();
         reply.headers.each(&mut |name, value| {
             let is_any = |names: &[&str]| names.iter().any(|known| is(name, known));
@@ -131,7 +147,7 @@ impl Said {
             } else if is_any(&["x-should-retry", "stripe-should-retry"]) {
                 said.retry = items(value, flag).chain(said.retry).min();
             } else if is(name, "x-amzn-errortype") {
-                said.is_aws_throttle |= is_aws_throttle(value);
+                said.aws_type = said.aws_type.or(Some(value));
             }
         });
         said
@@ -143,8 +159,7 @@ fn flag(text: &mut Text<'_>) -> Option<bool> {
 }
 
 /// The type may come after a namespace and `#`, and before `:` and a URL.
-fn is_aws_throttle(value: &[u8]) -> bool {
+fn aws_name(value: &[u8]) -> &[u8] {
     let (qualified, _) = split_at_first(split_at_first(value, b',').0, b':');
-    let name = qualified.rsplit(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii();
-    AWS_THROTTLES.iter().any(|throttle| is(name, throttle))
+    qualified.rsplit(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii()
 }

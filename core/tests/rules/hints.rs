@@ -159,7 +159,7 @@ fn a_used_up_rate_limit_is_a_429_with_its_reset_as_the_hint() {
         let first = Script::new().wall_clock(NOW).status(status);
         let script =
             USED_UP.iter().fold(first, |script, (name, value)| script.header(*name, *value));
-        let run = script.status(201).run(&Policy::DEFAULT, Safety::Once);
+        let run = script.status(201).run(&Policy::DEFAULT, Safety::Keyed);
         assert!(run.is_ok() && (20_000..=22_000).contains(&waits_ms(&run)[0]), "{run}");
     }
 }

@@ -89,12 +89,22 @@ fn listed_counts_and_resets_pair_up() {
 }
 
 #[test]
-fn a_spent_quota_shows_a_limiter_even_with_no_reset() {
-    for status in [403, 429] {
-        for left in ["0", "0;w=21600"] {
-            let script = Script::new().status(status).header("ratelimit-remaining", left);
-            assert!(script.status(201).run(&STEADY, Safety::Once).is_ok(), "{status} {left}");
-        }
+fn a_spent_quota_gives_a_429_its_wait_but_does_not_prove_that_a_write_was_not_applied() {
+    let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "3"), ("retry-after", "3")];
+    assert_eq!(
+        (outcome(429, &spent[..2]).effect(), wait(&spent[..2])),
+        (Effect::Unknown, Some(3000))
+    );
+    assert_eq!(outcome(429, &spent).effect(), Effect::NotApplied);
+    let vouched = STEADY.not_applied(&[429]).classify(Safety::Once, &Answer::new(429, &spent[..2]));
+    assert_eq!(vouched.effect(), Effect::NotApplied);
+}
+
+#[test]
+fn a_spent_quota_makes_a_403_a_rate_limit_even_with_no_reset() {
+    for left in ["0", "0;w=21600"] {
+        let script = Script::new().status(403).header("ratelimit-remaining", left);
+        assert!(script.status(201).run(&STEADY, Safety::Once).is_ok(), "{left}");
     }
     let left = Script::new().status(403).header("ratelimit-remaining", "1").status(200);
     assert_eq!(left.run(&STEADY, Safety::Read).reason(), Some(Reason::NotRetryable));

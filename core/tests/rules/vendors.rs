@@ -61,11 +61,55 @@ fn an_aws_throttle_is_from_a_limiter_however_its_type_is_qualified() {
     }
 }
 
+fn aws_body(kind: &str) -> Script {
+    Script::new().status(400).body(format!(r#"{{"message":"no","__type":"aws.db#{kind}"}}"#))
+}
+
+#[test]
+fn an_aws_throttle_may_be_named_only_in_the_body() {
+    assert_eq!(create(aws_body("RequestLimitExceeded"), &STEADY), (2, Effect::Applied));
+    assert_eq!(create(aws_body("ValidationException"), &STEADY), (1, Effect::NotApplied));
+}
+
+#[test]
+fn an_aws_transaction_in_progress_may_be_applied() {
+    const KIND: &str = "TransactionInProgressException";
+    for running in [aws_body(KIND), Script::new().status(400).header("x-amzn-errortype", KIND)] {
+        assert_eq!(
+            create(running.clone().header("retry-after", "1"), &STEADY),
+            (1, Effect::Unknown)
+        );
+        assert!(running.status(200).run(&STEADY, Safety::Keyed).is_ok());
+    }
+}
+
+#[test]
+fn googles_403_is_retried_only_if_its_reason_is_a_rate_limit() {
+    let attempts = |reason| {
+        let body = format!(r#"{{"error":{{"code":403,"errors":[{{"reason":"{reason}"}}]}}}}"#);
+        create(Script::new().status(403).body(body), &STEADY).0
+    };
+    let reasons = ["rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded", "forbidden"];
+    assert_eq!(reasons.map(attempts), [2, 2, 1, 1]);
+}
+
+#[test]
+fn an_error_in_an_array_counts_only_if_it_is_the_only_item() {
+    let delay = r#"{"error":{"details":[{"retryDelay":"2s"}]}}"#;
+    let answered = |body: String| create(Script::new().status(429).body(body), &STEADY);
+    assert_eq!(answered(format!("[{delay}\n]")), (2, Effect::Applied));
+    for batch in [format!("[{delay},{{}}]"), format!("[{{}},{delay}]"), format!("[{delay},{{")] {
+        assert_eq!(answered(batch), (1, Effect::Unknown));
+    }
+}
+
 #[test]
 fn an_account_with_no_credit_is_not_retried() {
-    let refusal = Script::new().status(429).body(error("code", "insufficient_quota"));
-    assert_eq!(create(refusal.clone(), &STEADY), (1, Effect::NotApplied));
-    assert_eq!(create(refusal.header("retry-after", "1"), &STEADY), (1, Effect::NotApplied));
+    for field in ["code", "type"] {
+        let refusal = Script::new().status(429).body(error(field, "insufficient_quota"));
+        assert_eq!(create(refusal.clone(), &STEADY), (1, Effect::NotApplied));
+        assert_eq!(create(refusal.header("retry-after", "1"), &STEADY), (1, Effect::NotApplied));
+    }
 }
 
 #[test]
