@@ -39,10 +39,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(skip <= download.offset());
         assert_eq!(download.is_short(), take != 0 && take != u64::MAX);
         if take > 0 {
-            assert!(headers.iter().any(|(_, value)| value.trim_ascii() == download.validator()));
+            let is_named =
+                headers.iter().any(|(_, value)| value.trim_ascii() == download.validator());
+            assert!(is_named || (status == 206 && download.conditions().len() == 2));
             assert!(status == 206 || (status == 200 && skip == download.offset()));
         }
-        assert!(download.range().to_string().starts_with(&format!("bytes={}-", download.offset())));
+        let asked = download.offset().saturating_sub((!download.is_short()).into());
+        assert!(download.range().to_string().starts_with(&format!("bytes={asked}-")));
         download.advance(take.min(first.len() as u64));
     }
 });

@@ -2,7 +2,7 @@
 
 use std::mem::swap;
 
-use redrive_std::adapter::Fault;
+use redrive_std::adapter::{Fault, FinalPath};
 use redrive_std::{Effect, Outcome};
 use redrive_tokio::adapter::classify;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
@@ -59,6 +59,8 @@ pub(crate) async fn send_foreign(
 /// The response in the `http` crate's terms.
 #[inline]
 pub(crate) fn arrived(mut response: Response) -> http::Response<Body> {
+    let path = FinalPath(response.url().path().into());
+    response.extensions_mut().insert(path);
     // The URL travels as an extension, which only a builder can add.
     let mut builder = http::Response::builder();
     builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));

@@ -61,9 +61,19 @@ pub mod adapter {
     pub use crate::http::tls::tls_outcome;
     #[cfg(feature = "http")]
     pub use crate::http::{
-        exchange::Exchange, fault::Fault, first::First, first::Outline, limit::Limit,
-        reader::Reader, received::Received, received::Rest, streaming::Streaming, token::Tokens,
-        transport::Foreign, transport::Transport, upload::Upload,
+        exchange::Exchange,
+        fault::Fault,
+        first::First,
+        first::Outline,
+        limit::Limit,
+        reader::Reader,
+        received::Received,
+        received::Rest,
+        streaming::Streaming,
+        token::Tokens,
+        transport::Transport,
+        transport::{FinalPath, Foreign},
+        upload::Upload,
     };
     pub use crate::setup::Setup;
     pub use crate::timer::Timer;

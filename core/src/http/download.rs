@@ -9,13 +9,15 @@ pub use self::error::DownloadError;
 use self::head::{Coding, Head, Span, UNKNOWN, is_date};
 use super::headers::Headers;
 use super::text::is;
+use crate::checksum::checksum;
 
 /// How far one version of a file has been read, and whether a new response continues it.
 ///
 /// When the body breaks, send the same GET with [`range`](Self::range) as `Range` and
-/// [`validator`](Self::validator) as `If-Range`, and give the response to
-/// [`rejoin`](Self::rejoin). Offsets count the bytes as they were sent, so do not use this with a
-/// client that decompresses them.
+/// [`validator`](Self::validator) in each of its [`conditions`](Self::conditions), and give the
+/// response to [`rejoin`](Self::rejoin). Where redirects are followed, first give each response's
+/// path to [`locate`](Self::locate). Offsets count the bytes as they were sent, so do not use this
+/// with a client that decompresses them.
 ///
 /// ```
 /// use redrive::{Download, Rejoin};
@@ -23,7 +25,7 @@ use super::text::is;
 /// let head = [("etag", "\"v1\""), ("content-length", "1000")];
 /// let mut download = Download::begin(200, &head).unwrap();
 /// download.advance(400);
-/// assert_eq!(download.range().to_string(), "bytes=400-");
+/// assert_eq!(download.range().to_string(), "bytes=400-999");
 ///
 /// let head = [("etag", "\"v1\""), ("content-range", "bytes 400-999/1000")];
 /// assert_eq!(download.rejoin(206, &head), Ok(Rejoin { skip: 0, take: 600 }));
@@ -34,6 +36,8 @@ pub struct Download {
     /// What is still wanted.
     rest: Span,
     coding: Coding,
+    /// The checksum of the path that served it.
+    path: Option<u32>,
     validator: [u8; Self::MAX_VALIDATOR],
     validator_len: u8,
 }
@@ -63,7 +67,8 @@ impl Download {
     pub fn begin(status: u16, headers: &(impl Headers + ?Sized)) -> Option<Self> {
         let head = Head::of(headers);
         let mut download = Self::stored(0, head.strong_validator()?).ok()?;
-        (download.rest, download.coding) = (head.span(status).ok()?, head.coding);
+        (download.rest, download.coding) =
+            (head.span(status).ok()?, head.coding.unwrap_or_default());
         let refuses_ranges = head.accept_ranges.is_some_and(|units| is(units, "none"));
         (!refuses_ranges).then_some(download)
     }
@@ -81,7 +86,13 @@ impl Download {
         let room = validator.get_mut(..text.len()).filter(|_| is_valid);
         room.ok_or(DownloadError::BadValidator)?.copy_from_slice(text);
         let rest = Span { start: offset, end: UNKNOWN, total: UNKNOWN };
-        Ok(Self { rest, coding: Coding::default(), validator, validator_len: text.len() as u8 })
+        Ok(Self {
+            rest,
+            coding: Coding::default(),
+            path: None,
+            validator,
+            validator_len: text.len() as u8,
+        })
     }
 
     /// The next byte of the file.
@@ -89,14 +100,60 @@ impl Download {
         self.rest.start
     }
 
-    /// The value for `If-Range`.
+    /// What names the version of the file.
     pub fn validator(&self) -> &[u8] {
         self.validator.get(..self.validator_len.into()).unwrap_or_default()
     }
 
+    /// The names of the request headers whose value is the [`validator`](Self::validator).
+    ///
+    /// A 206 may leave out the date (RFC 9110 §15.3.7), and several object stores ignore
+    /// `If-Range`, so a date is sent as a precondition too.
+    pub fn conditions(&self) -> &'static [&'static str] {
+        if is_date(self.validator()) { &["if-range", "if-unmodified-since"] } else { &["if-range"] }
+    }
+
     /// The value for `Range`.
+    ///
+    /// If the file may be whole already, it begins at the last byte that was read. The answer then
+    /// names the version, which a 416 would not.
     pub fn range(&self) -> impl fmt::Display + use<> {
-        self.rest
+        self.asked()
+    }
+
+    fn asked(&self) -> Span {
+        Span { start: self.rest.start.saturating_sub((!self.is_short()).into()), ..self.rest }
+    }
+
+    /// How many bytes are missing, if that is known.
+    pub const fn missing(&self) -> Option<u64> {
+        if self.rest.end == UNKNOWN {
+            None
+        } else {
+            Some(self.rest.end.saturating_sub(self.rest.start))
+        }
+    }
+
+    /// The length of the whole file, if that is known.
+    pub const fn length(&self) -> Option<u64> {
+        if self.rest.total == UNKNOWN { None } else { Some(self.rest.total) }
+    }
+
+    /// Takes in the path that a response came from, after any redirects. A query is ignored, since
+    /// a signed URL gets a new one each time.
+    ///
+    /// # Errors
+    /// If an earlier response came from another path. A validator belongs to one resource, and
+    /// two files can have the same one.
+    pub fn locate(&mut self, path: &[u8]) -> Result<(), DownloadError> {
+        let path = checksum(path.iter().copied().take_while(|&byte| byte != b'?'));
+        if *self.path.get_or_insert(path) == path { Ok(()) } else { Err(DownloadError::Changed) }
+    }
+
+    /// Whether a response with this status is for [`rejoin`](Self::rejoin) to judge. Any other is
+    /// judged as usual.
+    pub const fn is_answer(status: u16) -> bool {
+        matches!(status, 200 | 206 | 412 | 416)
     }
 
     /// Counts bytes that the reader was given.
@@ -124,25 +181,42 @@ impl Download {
     }
 
     fn join(&mut self, status: u16, head: &Head<'_>) -> Result<Rejoin, DownloadError> {
-        let sent = head.span(status).or_else(|error| head.nothing(status).ok_or(error))?;
-        let validator = if is_date(self.validator()) { head.last_modified } else { head.etag };
-        let lengths = [self.rest.total, sent.total];
-        match validator {
-            Some(validator) if validator != self.validator() => return Err(DownloadError::Changed),
-            _ if !lengths.contains(&UNKNOWN) && self.rest.total != sent.total => {
-                return Err(DownloadError::Changed);
-            }
-            // A 416 describes no version. Under `If-Range` it is sent only if ours is current.
-            _ if status == 416 => {}
-            None => return Err(DownloadError::Unconfirmed),
-            _ if head.coding != self.coding => return Err(DownloadError::OtherEncoding),
-            _ => {}
-        }
+        let sent = match status {
+            412 => return Err(DownloadError::Changed),
+            416 => self.unsatisfiable(head)?,
+            _ => self.same_version(status, head)?,
+        };
         let total = self.rest.total.min(sent.total);
         let rest = Span { start: self.rest.start, end: self.rest.end.min(total), total };
         let rejoin = rest.within(sent).ok_or(DownloadError::WrongRange)?;
         self.rest = rest;
         Ok(rejoin)
+    }
+
+    /// Which bytes a 200 or 206 holds, if they are of this version.
+    fn same_version(&self, status: u16, head: &Head<'_>) -> Result<Span, DownloadError> {
+        let sent = head.span(status)?;
+        let (is_part, is_dated) = (status == 206, is_date(self.validator()));
+        let has_lengths = self.rest.total != UNKNOWN && sent.total != UNKNOWN;
+        // A part need not repeat the encoding. A server that compresses only whole files may keep
+        // their validator, so it takes the length to show that this is a part of the same bytes.
+        let implied = if is_part && has_lengths { self.coding } else { Coding::default() };
+        match if is_dated { head.last_modified } else { head.etag } {
+            Some(validator) if validator != self.validator() => Err(DownloadError::Changed),
+            _ if has_lengths && self.rest.total != sent.total => Err(DownloadError::Changed),
+            None if !(is_part && is_dated) => Err(DownloadError::Unconfirmed),
+            _ if head.coding.unwrap_or(implied) != self.coding => Err(DownloadError::OtherEncoding),
+            _ => Ok(sent),
+        }
+    }
+
+    /// What a 416 means. Unless the file is empty, the range began at a byte that this version has.
+    fn unsatisfiable(&self, head: &Head<'_>) -> Result<Span, DownloadError> {
+        match head.unsatisfied_length() {
+            Some(length) if length > self.asked().start => Err(DownloadError::WrongRange),
+            _ if self.rest.start > 0 || self.is_short() => Err(DownloadError::Changed),
+            _ => Ok(Span { start: 0, end: 0, total: 0 }),
+        }
     }
 }
 
@@ -166,8 +240,12 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "bytes={}-", self.start)?;
-        let stops_early = self.start < self.end && self.end < self.total;
-        if stops_early { write!(f, "{}", self.end - 1) } else { Ok(()) }
+        // Some servers need the end, such as older versions of Azure's API.
+        if self.start < self.end && self.end != UNKNOWN {
+            write!(f, "{}", self.end - 1)
+        } else {
+            Ok(())
+        }
     }
 }
 

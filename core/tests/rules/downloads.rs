@@ -86,17 +86,60 @@ fn whatever_could_mix_versions_is_an_error_that_names_its_cause() {
     assert!(Changed.to_string().ends_with("the file has changed on the server"));
 }
 
+fn stored(offset: u64) -> Download {
+    Download::stored(offset, V1.1.as_bytes()).unwrap()
+}
+
 #[test]
-fn a_416_completes_only_a_download_that_has_every_byte() {
-    let stored = |offset, headers: &[(&str, &str)]| {
-        Download::stored(offset, V1.1.as_bytes()).unwrap().rejoin(416, headers)
-    };
-    assert_eq!(stored(1000, &[range("bytes */1000")]), COMPLETE);
-    assert_eq!(stored(1000, &[range("bytes */1000"), ("etag", "\"v2\"")]), Err(Changed));
-    assert_eq!(stored(1001, &[range("bytes */1000")]), Err(WrongRange));
-    assert_eq!(stored(1000, &[V1]), Err(WrongRange));
+fn a_file_that_may_be_whole_asks_for_its_last_byte_to_learn_the_version() {
+    assert_eq!([0, 1000].map(|at| stored(at).range().to_string()), ["bytes=0-", "bytes=999-"]);
+    let last = range("bytes 999-999/1000");
+    assert_eq!(stored(1000).rejoin(206, &[V1, last]), COMPLETE);
+    assert_eq!(stored(1000).rejoin(206, &[("etag", "\"v2\""), last]), Err(Changed));
+    assert_eq!(stored(1000).rejoin(206, &[last]), Err(Unconfirmed));
+    let rest = [V1, range("bytes 399-999/1000")];
+    assert_eq!(stored(400).rejoin(206, &rest), Ok(Rejoin { skip: 1, take: 600 }));
+}
+
+#[test]
+fn a_416_completes_only_an_empty_file() {
+    assert_eq!(stored(0).rejoin(416, &[range("bytes */0")]), COMPLETE);
+    assert_eq!(stored(0).rejoin(416, &[DATE]), COMPLETE);
+    assert_eq!(stored(1000).rejoin(416, &[DATE]), Err(Changed));
+    assert_eq!(stored(1000).rejoin(416, &[range("bytes */999")]), Err(Changed));
+    assert_eq!(stored(1000).rejoin(416, &[range("bytes */1000")]), Err(WrongRange));
     assert_eq!(rejoin(416, &[range("bytes */400")]), Err(Changed));
-    assert_eq!(rejoin(416, &[range("bytes */1000")]), Err(WrongRange));
+    assert_eq!(Download::begin(200, &[V1, LENGTH]).unwrap().rejoin(416, &[DATE]), Err(Changed));
+}
+
+#[test]
+fn a_date_is_a_precondition_too_so_a_part_need_not_repeat_it() {
+    let dated = || cut(200, &[OLD, DATE, LENGTH]);
+    assert_eq!(dated().conditions(), ["if-range", "if-unmodified-since"]);
+    assert_eq!(stored(1).conditions(), ["if-range"]);
+    let (rest, newer) = (range("bytes 400-999/1000"), (OLD.0, DATE.1));
+    assert_eq!(dated().rejoin(206, &[rest]), Ok(Rejoin { skip: 0, take: 600 }));
+    assert_eq!(dated().rejoin(206, &[rest, newer]), Err(Changed));
+    assert_eq!(dated().rejoin(412, &[DATE]), Err(Changed));
+    assert_eq!(dated().rejoin(200, &[LENGTH]), Err(Unconfirmed));
+}
+
+#[test]
+fn a_part_of_a_file_of_the_same_length_need_not_repeat_the_encoding() {
+    let (gzip, rest) = (("content-encoding", "gzip"), [V1, range("bytes 400-999/1000")]);
+    assert_eq!(cut(200, &[V1, LENGTH, gzip]).rejoin(206, &rest), Ok(Rejoin { skip: 0, take: 600 }));
+    assert_eq!(cut(200, &[V1, LENGTH, gzip]).rejoin(200, &[V1, LENGTH]), Err(OtherEncoding));
+    assert_eq!(cut(200, &[V1, gzip]).rejoin(206, &rest), Err(OtherEncoding));
+}
+
+#[test]
+fn another_path_is_another_file_but_another_query_is_not() {
+    let mut download = stored(400);
+    let paths = ["/a?signature=1", "/a?signature=2", "/b?signature=1", "/a"];
+    assert_eq!(
+        paths.map(|path| download.locate(path.as_bytes())),
+        [Ok(()), Ok(()), Err(Changed), Ok(())]
+    );
 }
 
 #[test]
@@ -181,7 +224,7 @@ fn turns() -> impl Strategy<Value = Vec<Turn>> {
         12 => Just(Answers::AsAsked),
         3 => Just(Answers::Whole),
         3 => (-20..5isize).prop_map(Answers::Shifted),
-        3 => (1..40usize).prop_map(Answers::AtMost),
+        3 => (2..40usize).prop_map(Answers::AtMost),
         1 => Just(Answers::Unsatisfiable),
         1 => Just(Answers::WithNoValidator),
         1 => Just(Answers::Compressed),
@@ -225,6 +268,10 @@ impl Turn {
     fn respond(&self, range: Option<&str>, if_range: Option<&[u8]>, by_date: bool) -> Response {
         let (file, validator) = (file(self.version), validator(self.version, by_date));
         let is_stale = if_range.is_some_and(|sent| sent != validator.1.as_bytes());
+        // A server may leave the date out of a part only because it heeds a precondition.
+        if by_date && is_stale && matches!(self.answers, Answers::WithNoValidator) {
+            return (412, Vec::new(), Vec::new());
+        }
         let ignores = matches!(self.answers, Answers::Whole) || (is_stale && self.heeds_if_range);
         let mut headers = vec![(DATE.0, DATE.1.to_owned()), validator];
         let (mut status, mut body) = (200, file.clone());
@@ -325,7 +372,7 @@ fn a_length_counts_only_if_it_agrees_with_the_range_and_the_body_is_not_chunked(
 fn a_download_is_short_until_its_last_byte_and_then_asks_for_no_backward_range() {
     let mut part = cut(206, &[V1, range("bytes 0-499/1000")]);
     assert_eq!((part.is_short(), part.range().to_string()), (true, "bytes=400-499".into()));
-    assert_eq!(cut(200, &[V1, LENGTH]).range().to_string(), "bytes=400-");
+    assert_eq!(cut(200, &[V1, LENGTH]).range().to_string(), "bytes=400-999");
     part.advance(100);
-    assert_eq!((part.is_short(), part.range().to_string()), (false, "bytes=500-".into()));
+    assert_eq!((part.is_short(), part.range().to_string()), (false, "bytes=499-499".into()));
 }

@@ -180,13 +180,14 @@ async fn the_rest_is_asked_of_the_first_url_with_its_credentials_so_a_signed_one
 #[tokio::test]
 async fn a_later_process_goes_on_from_a_stored_offset_and_validator() {
     each(async |adapter| {
-        for &reading in readings(adapter) {
+        for reading in [Buffered, Streamed, BufferedIfSmall] {
             let from = async |offset: usize, server: FaultServer| {
                 let stored = Download::stored(offset as u64, b"\"1\"").unwrap();
                 fetch(adapter, get(&server).extension(stored), reading).await
             };
+            let most = if readings(adapter).contains(&reading) { 100_000 } else { LENGTH };
             for (offset, server) in [
-                (1000, FaultServer::with(|seen| serve(seen, 1).cut_after(100_000))),
+                (1000, FaultServer::with(move |seen| serve(seen, 1).cut_after(most))),
                 (1000, FaultServer::start([whole(1)])),
                 (LENGTH - 10, FaultServer::with(|seen| serve(seen, 1))),
                 (LENGTH, FaultServer::with(|seen| serve(seen, 1))),
@@ -203,6 +204,8 @@ async fn a_later_process_goes_on_from_a_stored_offset_and_validator() {
             });
             assert!(!from(1000, changed).await.is_ok());
             assert!(!from(1000, FaultServer::start([whole(2)])).await.is_ok());
+            let same_size = FaultServer::start([part(2, LENGTH - 1, LENGTH - 1)]);
+            assert!(!from(LENGTH, same_size).await.is_ok());
         }
         Ok(())
     })
@@ -216,4 +219,64 @@ fn a_stored_download_of_a_file_that_has_changed_fails_with_a_download_error() {
     let error = redrive_ureq::Client::default().stream(request.body(()).unwrap()).unwrap_err();
     let cause = error.last_error().and_then(|cause| cause.downcast_ref());
     assert_eq!(cause, Some(&redrive_ureq::DownloadError::Changed));
+}
+
+#[test]
+fn the_head_of_a_stored_download_describes_the_bytes_that_the_caller_gets() {
+    let server = FaultServer::with(|seen| serve(seen, 1));
+    let request = get(&server).extension(Download::stored(1000, b"\"1\"").unwrap());
+    let response = redrive_ureq::Client::default().stream(request.body(()).unwrap()).unwrap();
+    assert_eq!(server.seen()[0].header("range"), Some("bytes=999-"));
+    assert_eq!(response.headers()["content-length"], "299000");
+    assert_eq!(response.headers()["content-range"], "bytes 1000-299999/300000");
+}
+
+#[tokio::test]
+async fn a_redirect_that_has_moved_to_another_file_with_the_same_etag_is_never_a_mix() {
+    let following = [Adapter::Ureq, Adapter::Tower, Adapter::Reqwest, Adapter::Middleware];
+    each_of(following, async |adapter| {
+        let files = |seen: &Seen| match (&*seen.path, seen.header("range")) {
+            ("/old", _) => whole(1).cut_after(100_000),
+            ("/new", Some(_)) => part(1, 100_000, LENGTH - 1).body(&file(2)[100_000..]),
+            _ => whole(1).body(file(2)),
+        };
+        // reqwest follows a redirect to another origin by itself, and tower follows none.
+        let store = FaultServer::with(files);
+        let origins = [Some(String::new()), (adapter != Adapter::Tower).then(|| store.url(""))];
+        for origin in origins.into_iter().flatten() {
+            for reading in [Buffered, Streamed] {
+                let origin = origin.clone();
+                let server = FaultServer::with(move |seen| match (&*seen.path, seen.index) {
+                    ("/call", 0) => Step::status(302).header("location", format!("{origin}/old")),
+                    ("/call", _) => Step::status(302).header("location", format!("{origin}/new")),
+                    _ => files(seen),
+                });
+                let call = fetch(adapter, get(&server), reading).await;
+                assert_eq!(call.is_ok(), reading == Buffered, "{:?}", call.error);
+                assert!(reading == Streamed || call.body == file(2));
+            }
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_file_with_only_a_date_goes_on_under_a_precondition() {
+    const MODIFIED: &str = "Thu, 14 Jan 2027 08:00:00 GMT";
+    each(async |adapter| {
+        let first = Step::status(200).header("last-modified", MODIFIED).body(file(1));
+        let first = first.header("date", "Fri, 15 Jan 2027 08:00:00 GMT").cut_after(100_000);
+        let rest = Step::status(206).header("content-range", "bytes 100000-299999/300000");
+        let server = FaultServer::start([first.clone(), rest.body(&file(1)[100_000..])]);
+        assert!(fetch(adapter, get(&server), Buffered).await.body == file(1));
+        let asked = &server.seen()[1];
+        assert_eq!(asked.header("if-unmodified-since"), Some(MODIFIED));
+        assert_eq!(asked.header("range"), Some("bytes=100000-299999"));
+
+        let changed = FaultServer::start([first, Step::status(412), whole(2)]);
+        assert!(fetch(adapter, get(&changed), Buffered).await.body == file(2));
+        Ok(())
+    })
+    .await;
 }

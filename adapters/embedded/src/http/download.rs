@@ -11,7 +11,7 @@ use super::connect::Connect;
 use super::exchange::Break;
 use super::head::Head;
 use super::inbox::Inbox;
-use super::message::Window;
+use super::message::{Message, Window};
 use super::problem::Problem;
 use super::request::Request;
 use super::stopped::Stopped;
@@ -101,24 +101,31 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
             let Some(mut connection) = exchange.open(&mut client, message.url).await else {
                 continue;
             };
+            let is_resumed = position.download.is_some();
             // The head is looked at first, since the body then pushes it out.
             let mut ended =
-                exchange.converse(&mut connection, |to| position.ask(to), |_| true).await;
+                exchange.converse(&mut connection, |to| position.ask(&message, to), |_| true).await;
             let status = match (&ended, exchange.inbox.status()) {
                 (Ok(()), Some(204 | 304)) if exchange.is_in_body() => {
                     exchange.run.succeeded();
                     return Ok(None);
                 }
                 (Ok(()), Some(status)) if exchange.is_in_body() => status,
-                // It was asked for what follows the last byte, or for more than there now is.
-                (Ok(()), Some(416)) if position.download.is_some() => 416,
+                (Ok(()), Some(status)) if is_resumed && Download::is_answer(status) => status,
                 _ => {
                     exchange.conclude(ended);
                     continue;
                 }
             };
-            if let Err(error) = position.join(status, exchange.inbox.head(), is_get) {
-                exchange.broke(Break::Problem(Problem::Download(error)), Effect::Applied);
+            if let Err(error) =
+                position.join(status, exchange.inbox.head(), exchange.path(), is_get)
+            {
+                if is_resumed {
+                    // Nothing has failed, and a device with no retries must get the new file too.
+                    exchange.ask_again();
+                } else {
+                    exchange.broke(Break::Problem(Problem::Download(error)), Effect::Applied);
+                }
                 continue;
             }
             let broken = loop {
@@ -161,28 +168,40 @@ impl Position {
         Self { download, offset, furthest: 0, wanted: ALL }
     }
 
-    fn ask(&self, head: &mut Window<'_>) {
+    fn ask(&self, message: &Message<'_>, head: &mut Window<'_>) {
         head.header("connection", b"close");
         if let Some(download) = &self.download {
-            head.header("if-range", download.validator());
+            for name in download.conditions().iter().filter(|name| message.header(name).is_none()) {
+                head.header(name, download.validator());
+            }
             head.header("range", &[]);
             let _ = write!(head, "{}", download.range());
         }
     }
 
     /// Finds which bytes of this response come next. If none continue the file, it begins again.
-    fn join(&mut self, status: u16, head: Head<'_>, is_get: bool) -> Result<(), DownloadError> {
-        let rejoin = self.download.as_mut().map(|download| download.rejoin(status, &head));
+    fn join(
+        &mut self,
+        status: u16,
+        head: Head<'_>,
+        path: &[u8],
+        is_get: bool,
+    ) -> Result<(), DownloadError> {
+        let rejoin = self
+            .download
+            .as_mut()
+            .map(|download| download.locate(path).and_then(|()| download.rejoin(status, &head)));
         self.wanted = match rejoin.unwrap_or(Err(DownloadError::WrongRange)) {
             Ok(rejoin) => rejoin,
             Err(refusal) => {
                 (self.download, self.offset) = (None, 0);
                 // Only the whole file can begin it, and some servers answer a range with a 200.
                 let is_part = rejoin.is_some() && head.values("content-range").next().is_some();
-                if matches!(status, 206 | 416) || is_part {
+                if matches!(status, 206 | 412 | 416) || is_part {
                     return Err(refusal);
                 }
                 self.download = Download::begin(status, &head).filter(|_| is_get);
+                self.download.as_mut().map_or(Ok(()), |download| download.locate(path))?;
                 ALL
             }
         };

@@ -192,8 +192,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         }
         self.moved += count;
         if self.moved >= PROGRESS_BYTES && self.stage != Stage::ErrorBody {
-            (self.moved, self.run.began) = (0, self.run.now());
-            self.run.timeout = self.run.call.timeout_after_progress(self.run.began);
+            self.renew_timeout();
         }
         Ok(())
     }
@@ -204,6 +203,23 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         let is_followed = redirect::is_followed(safety, method, self.inbox.status()?, true);
         self.hops = Some(self.hops + 1).filter(|&hops| is_followed && hops <= MOST_HOPS)?;
         self.inbox.redirect(|location| self.message.path_within_origin(location))
+    }
+
+    /// The attempt goes on with a new request to the first URL.
+    pub(super) fn ask_again(&mut self) {
+        self.inbox.clear();
+        (self.stage, self.hops) = (Stage::Redirected, 0);
+        self.renew_timeout();
+    }
+
+    /// The path that the response came from.
+    pub(super) fn path(&self) -> &[u8] {
+        self.message.path(self.inbox.path())
+    }
+
+    fn renew_timeout(&mut self) {
+        (self.moved, self.run.began) = (0, self.run.now());
+        self.run.timeout = self.run.call.timeout_after_progress(self.run.began);
     }
 
     fn time_left(&self) -> Millis {

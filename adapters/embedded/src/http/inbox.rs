@@ -110,6 +110,11 @@ impl<'a> Inbox<'a> {
         (self.head, self.end) = (0, self.end - start);
     }
 
+    /// The path that a redirect led to. It is empty if none did.
+    pub(super) fn path(&self) -> &[u8] {
+        self.buffer.get(self.size..).unwrap_or_default()
+    }
+
     /// Where to read into, which is never empty, and the path that a redirect led to, if one did.
     pub(super) fn room_and_path(&mut self) -> (&mut [u8], &[u8]) {
         let (own, path) = self.buffer.split_at_mut_checked(self.size).unwrap_or_default();

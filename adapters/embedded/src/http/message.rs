@@ -101,6 +101,11 @@ impl<'a> Message<'a> {
         (path.starts_with(b"/") && path.iter().all(u8::is_ascii_graphic)).then_some(path)
     }
 
+    /// The path and query of the URL, unless it was `redirected` to another.
+    pub(super) fn path<'p>(&'p self, redirected: &'p [u8]) -> &'p [u8] {
+        if redirected.is_empty() { self.target().path.as_bytes() } else { redirected }
+    }
+
     /// Writes the whole request, to the path `redirected` unless that is empty, with any
     /// headers that `more` adds.
     pub(super) fn write(
@@ -112,8 +117,7 @@ impl<'a> Message<'a> {
     ) {
         const OWN: [&str; 5] =
             ["host", "connection", "content-length", "transfer-encoding", Key::HEADER];
-        let Target { authority, path, .. } = self.target();
-        let path = if redirected.is_empty() { path.as_bytes() } else { redirected };
+        let (authority, path) = (self.target().authority, self.path(redirected));
         for part in [self.method.as_str().as_bytes(), b" ", path, b" HTTP/1.1"] {
             to.put(part);
         }

@@ -25,7 +25,7 @@ fn etag(file: &[u8]) -> String {
 /// The first byte that is asked for, if the request is for this version.
 fn start(file: &[u8], seen: &Seen) -> Option<usize> {
     seen.header("if-range").filter(|tag| etag(file).contains(tag))?;
-    seen.header("range")?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()
+    seen.header("range")?.strip_prefix("bytes=")?.split_once('-')?.0.parse().ok()
 }
 
 fn part(file: &[u8], start: usize, most: usize) -> Reply {
@@ -141,7 +141,7 @@ fn an_update_goes_on_after_a_reboot_and_is_not_fetched_twice() {
     assert_eq!([installer.wake(), installer.wake()], [Some(true); 2]);
     assert_eq!(installer.ready().as_ref(), Some(&file));
     let starts = Vec::from_iter(hub.seen.borrow().iter().map(|seen| start(&file, seen)));
-    assert_eq!(starts, [None, Some(5120), Some(10_000)]);
+    assert_eq!(starts, [None, Some(5119), Some(9999)]);
 }
 
 #[test]
@@ -154,7 +154,8 @@ fn whatever_the_server_does_the_file_is_one_version_or_the_call_fails() {
             if luck.u8(..10) == 0 {
                 file = &versions[luck.usize(..3)];
             }
-            let asked = seen.header("range").map_or("0", |range| &range[6..range.len() - 1]);
+            let asked =
+                seen.header("range").map_or("0", |range| range[6..].split_once('-').unwrap().0);
             let reply = match luck.u8(..10) {
                 0 => whole(file),
                 1 => chunked(&etag(file), file),
@@ -282,4 +283,56 @@ fn a_download_goes_on_behind_a_redirect() {
         _ => serve(&file, seen).cut_after(700),
     });
     assert_eq!(get(&hub).unwrap(), file);
+}
+
+/// Gives what is stored after a call with no retry, which began with all of `old`.
+fn check_for_update(hub: &Hub<'_>, old: &[u8], validator: &str) -> Vec<u8> {
+    const ONE_ATTEMPT: Policy = Policy::DEVICE.retries(0);
+    let request = Request::get(URL).options(Options::inferred().policy(&ONE_ATTEMPT));
+    let (stored, mut kept) =
+        (Download::stored(old.len() as u64, validator.as_bytes()), old.to_vec());
+    assert_eq!(fetch(hub, request, stored.ok(), &mut kept).unwrap(), Some(kept.len() as u64));
+    kept
+}
+
+/// As an object store that ignores `If-Range`.
+fn serve_by_range(file: &[u8], seen: &Seen) -> Reply {
+    let start = seen.header("range").map(|range| range[6..].split_once('-').unwrap().0);
+    start.map_or_else(|| whole(file), |start| part(file, start.parse().unwrap(), usize::MAX))
+}
+
+#[test]
+fn a_whole_file_is_replaced_by_a_new_version_of_any_size_even_with_no_retry() {
+    let old = file(1, 3000);
+    for (current, requests) in [(old.clone(), 1), (file(2, 3000), 2), (file(2, 1000), 2)] {
+        let hub = Hub::new(|seen| serve_by_range(&current, seen));
+        hub.pace.set((536, 900));
+        assert_eq!(check_for_update(&hub, &old, "\"v1\""), current);
+        assert_eq!(hub.seen.borrow().len(), requests);
+    }
+}
+
+#[test]
+fn a_file_that_fails_the_precondition_of_its_date_begins_again() {
+    let (date, new) = ("Thu, 14 Jan 2027 08:00:00 GMT", file(2, 3000));
+    let hub = Hub::playing([Reply::status(412), whole(&new)]);
+    assert_eq!(check_for_update(&hub, &file(1, 3000), date), new);
+    assert_eq!(hub.seen.borrow()[0].header("if-unmodified-since"), Some(date));
+}
+
+#[test]
+fn a_redirect_that_has_moved_to_another_file_with_the_same_etag_begins_again() {
+    let old = file(1, 3000);
+    let new = Vec::from_iter(old.iter().map(|&byte| if byte == 1 { 1 } else { 0 }));
+    let mut requests = 0;
+    let hub = Hub::new(|seen| {
+        requests += 1;
+        match requests {
+            1 => Reply::new(302, "location: /old\r\n", b""),
+            2 => whole(&old).cut_after(1000),
+            3 | 5 => Reply::new(302, "location: /new\r\n", b""),
+            _ => serve(&new, seen),
+        }
+    });
+    assert_eq!(get(&hub).unwrap(), new);
 }

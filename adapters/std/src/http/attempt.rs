@@ -10,7 +10,7 @@ use http::request::Parts;
 use http::{Method, Response};
 use http_body::Body;
 use redrive::body::{ERROR_BYTES, READ_AHEAD_TIME, SMALL_BYTES, is_live};
-use redrive::{Action, Answer, Effect, Outcome, Safety};
+use redrive::{Action, Answer, Download, Effect, Outcome, Safety};
 use web_time::Instant;
 
 use super::fault::Fault;
@@ -178,7 +178,9 @@ impl Fetch {
     fn is_long_download<B: Body>(&self, response: &Response<B>) -> bool {
         let is_long = || response.body().size_hint().lower() > SMALL_BYTES as u64;
         self.joint.is_some()
-            || (self.head.method == Method::GET && is_long() && Joint::begin(response).is_some())
+            || (self.head.method == Method::GET
+                && is_long()
+                && Joint::begin(&self.head.uri, response).is_some())
     }
 
     /// Ends an attempt that failed. One that took a download further costs no retry.
@@ -252,9 +254,7 @@ impl Fetch {
         limit: &Limit,
     ) -> impl Future<Output = Result<Outcome, Halt>> {
         async move {
-            if self.joint.is_some()
-                && matches!(received.response.status().as_u16(), 200 | 206 | 416)
-            {
+            if self.joint.is_some() && Download::is_answer(received.response.status().as_u16()) {
                 self.rejoin(&mut received.response)?;
             }
             let mut outcome = classify(terms, &received.response, &[], limit);
@@ -290,7 +290,7 @@ impl Fetch {
     #[cold]
     fn rejoin<B>(&mut self, response: &mut Response<B>) -> Result<(), Fault> {
         let Some(joint) = &mut self.joint else { return Ok(()) };
-        let Err(error) = joint.rejoin(response) else { return Ok(()) };
+        let Err(error) = joint.rejoin(&self.head.uri, response) else { return Ok(()) };
         if joint.held.is_none() || joint.is_stored {
             return Err(Fault::new(Outcome::permanent(Effect::Applied), error));
         }
@@ -351,7 +351,7 @@ impl Fetch {
             return Ok(());
         }
         if self.joint.is_none() && self.head.method == Method::GET && !received.body.is_empty() {
-            self.joint = Joint::begin(&received.response);
+            self.joint = Joint::begin(&self.head.uri, &received.response);
         }
         if let Some(joint) = &mut self.joint {
             if joint.hold(received) > most {

@@ -12,7 +12,7 @@ use super::limit::Limit;
 use super::plan::KEY;
 use super::received::Received;
 use super::redirect::Redirect;
-use super::transport::Transport;
+use super::transport::{FinalPath, Transport};
 use crate::BoxError;
 use crate::setup::Setup;
 use crate::timer::Timer;
@@ -54,7 +54,9 @@ impl<X: Transport> Hops<'_, X> {
             let mut head = self.original.clone();
             self.prepare(&mut head, Some(&next))
                 .map_err(|error| Fault::new(Outcome::permanent(Effect::NotApplied), error))?;
+            let path = FinalPath(next.uri.path().into());
             received = Received::new(self.transport.send(head, self.limit).await?);
+            received.response.extensions_mut().get_or_insert(path);
             previous = Some(next);
         }
         Ok(received)

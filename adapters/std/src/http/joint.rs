@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use http::header::{CONTENT_LENGTH, IF_RANGE, RANGE};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, RANGE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use http_body::Body;
 use redrive::{Download, DownloadError, Rejoin};
 
 use super::received::{Received, Rest};
+use super::transport::FinalPath;
 use crate::BoxError;
 
 pub(super) struct Joint {
@@ -27,27 +28,47 @@ impl Joint {
 
     /// For a GET's response, if it can be resumed. A client that decompresses a body takes its
     /// length away, and offsets then mean nothing to the server, so one with no length cannot.
-    pub(super) fn begin<B: Body>(response: &Response<B>) -> Option<Box<Self>> {
+    pub(super) fn begin<B: Body>(uri: &Uri, response: &Response<B>) -> Option<Box<Self>> {
         response.headers().get(CONTENT_LENGTH).and(response.body().size_hint().exact())?;
-        Download::begin(response.status().as_u16(), response.headers())
-            .map(|download| Self::new(download, false))
+        let mut download = Download::begin(response.status().as_u16(), response.headers())?;
+        download.locate(final_path(uri, response)).ok()?;
+        Some(Self::new(download, false))
     }
 
     /// Asks for the rest.
     pub(super) fn ask(&self, headers: &mut HeaderMap) -> Result<(), BoxError> {
         headers.insert(RANGE, self.download.range().to_string().try_into()?);
-        headers.insert(IF_RANGE, HeaderValue::from_bytes(self.download.validator())?);
+        for &name in self.download.conditions() {
+            headers.insert(name, HeaderValue::from_bytes(self.download.validator())?);
+        }
         Ok(())
     }
 
     /// Checks the answer, and makes its head describe what will be kept of its body.
-    pub(super) fn rejoin<B>(&mut self, response: &mut Response<B>) -> Result<(), DownloadError> {
+    pub(super) fn rejoin<B>(
+        &mut self,
+        uri: &Uri,
+        response: &mut Response<B>,
+    ) -> Result<(), DownloadError> {
+        self.download.locate(final_path(uri, response))?;
         self.cut = self.download.rejoin(response.status().as_u16(), response.headers())?;
         if self.cut.skip > 0 || self.cut.take == 0 {
             *response.status_mut() = StatusCode::PARTIAL_CONTENT;
-            response.headers_mut().remove(CONTENT_LENGTH);
+            self.describe(response.headers_mut());
         }
         Ok(())
+    }
+
+    fn describe(&self, headers: &mut HeaderMap) {
+        headers.remove(CONTENT_LENGTH);
+        headers.remove(CONTENT_RANGE);
+        let Some(missing) = self.download.missing() else { return };
+        headers.insert(CONTENT_LENGTH, missing.into());
+        if let (Some(length), 1..) = (self.download.length(), missing) {
+            let first = self.download.offset();
+            let range = format!("bytes {first}-{}/{length}", first + missing - 1);
+            headers.insert(CONTENT_RANGE, range.try_into().expect("it is visible ASCII"));
+        }
     }
 
     /// Which of the body's next `length` bytes belong to the download.
@@ -91,4 +112,9 @@ impl Joint {
     pub(super) fn is_done(&self) -> bool {
         self.cut.take == 0 && !self.download.is_short()
     }
+}
+
+/// The path that the response to a request for `uri` came from.
+fn final_path<'a, B>(uri: &'a Uri, response: &'a Response<B>) -> &'a [u8] {
+    response.extensions().get().map_or(uri.path(), |FinalPath(path)| path).as_bytes()
 }

@@ -10,7 +10,7 @@ use super::transport::Foreign;
 
 /// The request that a redirect asks for.
 pub(super) struct Redirect {
-    uri: Uri,
+    pub(super) uri: Uri,
     /// Once a chain has left the first origin, it is not trusted even if it comes back.
     pub(super) foreign: bool,
     keeps_body: bool,

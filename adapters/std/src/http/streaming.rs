@@ -61,9 +61,9 @@ impl Streaming {
         let length = response.body().size_hint().exact();
         // A stored download may have to skip a part of this body.
         let (has_length, length) = (length.is_some(), length.filter(|_| fetch.joint.is_none()));
-        let is_download =
-            end == Action::Done && fetch.head.method == Method::GET && fetch.replayable;
-        let joint = fetch.joint.take().or_else(|| Joint::begin(response)).filter(|_| is_download);
+        let is_download = fetch.head.method == Method::GET && fetch.replayable;
+        let begin = || Joint::begin(&fetch.head.uri, response).filter(|_| is_download);
+        let joint = fetch.joint.take().or_else(begin).filter(|_| end == Action::Done);
         let resumable = joint.map(|joint| {
             let head = fetch.head.clone();
             let (joint, bearer, upload) = (Some(joint), fetch.bearer.clone(), fetch.upload.take());

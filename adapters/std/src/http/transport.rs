@@ -36,3 +36,15 @@ pub struct Foreign {
     /// Whether a body goes along. It does not after a 301, 302 or 303.
     pub keeps_body: bool,
 }
+
+/// In a response's extensions: the path that it came from. A transport that may follow redirects by
+/// itself adds it, so that a download is not resumed from another file.
+#[derive(Clone)]
+pub struct FinalPath(pub String);
+
+impl std::fmt::Debug for FinalPath {
+    // A path can hold a secret.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("FinalPath")
+    }
+}

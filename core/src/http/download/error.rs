@@ -7,7 +7,7 @@ use core::fmt;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum DownloadError {
-    /// The file has another validator or length now.
+    /// The file has another validator, length or path now.
     Changed,
     /// The response has no validator of the same kind, so it may be of another version.
     Unconfirmed,
@@ -15,7 +15,7 @@ pub enum DownloadError {
     OtherEncoding,
     /// The response does not hold the next byte, or does not say which part of the file it is.
     WrongRange,
-    /// The response has this status, which is not 200, 206 or 416.
+    /// The response has this status, which is not 200, 206, 412 or 416.
     Status(u16),
     /// The stored validator is empty, weak, too long or no header value.
     BadValidator,

@@ -41,7 +41,7 @@ pub(super) struct Head<'a> {
     content_range: Option<&'a [u8]>,
     content_length: Option<&'a [u8]>,
     transfer_encoding: Option<&'a [u8]>,
-    pub(super) coding: Coding,
+    pub(super) coding: Option<Coding>,
 }
 
 impl<'a> Head<'a> {
@@ -63,10 +63,11 @@ impl<'a> Head<'a> {
             _ if is(name, "content-range") => &mut self.content_range,
             _ if is(name, "content-length") => &mut self.content_length,
             _ if is(name, "transfer-encoding") => &mut self.transfer_encoding,
-            _ if is(name, "content-encoding") && !is(value, "identity") => {
-                for letter in value.iter().filter(|byte| byte.is_ascii_alphanumeric()) {
-                    self.coding.0 =
-                        (self.coding.0 ^ u32::from(letter | 0x20)).wrapping_mul(16_777_619);
+            _ if is(name, "content-encoding") => {
+                let Coding(hash) = self.coding.get_or_insert_default();
+                let name = if is(value, "identity") { &[] } else { value };
+                for letter in name.iter().filter(|byte| byte.is_ascii_alphanumeric()) {
+                    *hash = (*hash ^ u32::from(letter | 0x20)).wrapping_mul(16_777_619);
                 }
                 return;
             }
@@ -95,7 +96,7 @@ impl<'a> Head<'a> {
             // Some servers send a part as a 200, and others add the header to the whole file.
             (200, Some(range)) => whole(range, content_range).filter(|span| span.start == 0),
             (206, Some(range)) => whole(range, content_range),
-            (206 | 416, _) => None,
+            (206, None) => None,
             _ => return Err(DownloadError::Status(status)),
         };
         let agrees = |span: &Span| length == UNKNOWN || length == span.end - span.start;
@@ -103,15 +104,12 @@ impl<'a> Head<'a> {
     }
 
     /// A 416 holds no bytes, but may give the file's length, as in `bytes */1000`.
-    pub(super) fn nothing(&self, status: u16) -> Option<Span> {
-        let total = self.content_range.and_then(|range| {
-            whole(range, |text| {
-                range_unit(text)?;
-                text.word("*/")?;
-                position(text)
-            })
-        });
-        (status == 416).then_some(Span { start: 0, end: 0, total: total.unwrap_or(UNKNOWN) })
+    pub(super) fn unsatisfied_length(&self) -> Option<u64> {
+        whole(self.content_range?, |text| {
+            range_unit(text)?;
+            text.word("*/")?;
+            position(text)
+        })
     }
 }
 

@@ -33,7 +33,7 @@ fn answer_reading(earlier: usize) -> Option<Step> {
 }
 
 fn range_start(seen: &Seen) -> Option<usize> {
-    seen.header("range")?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()
+    seen.header("range")?.strip_prefix("bytes=")?.split_once('-')?.0.parse().ok()
 }
 
 fn answer_update(earlier: usize, seen: &Seen) -> Option<Step> {
