@@ -18,6 +18,11 @@ fn is_reqwests(boundary: &str) -> bool {
     boundary.split('-').map(str::len).eq([16; 4])
 }
 
+/// Whether this is the type of a form that reqwest made.
+pub(crate) fn is_form(content_type: &HeaderValue) -> bool {
+    boundary(content_type).is_some_and(is_reqwests)
+}
+
 /// Changes `content_type` and `body` to the boundary in `first`, or records this one there.
 pub(crate) fn keep(
     first: &OnceLock<HeaderValue>,

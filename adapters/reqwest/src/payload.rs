@@ -18,7 +18,7 @@ type Building = Pin<Box<dyn Future<Output = Result<RequestBuilder, BoxError>> + 
 /// A request extension that builds the body anew for each attempt, for a file or a multipart form.
 ///
 /// reqwest can give a form its length and boundary only through a `RequestBuilder`, so that is what
-/// the closure returns. Its body, `Content-Type` and `Content-Length` are used, and nothing else.
+/// the closure returns. Its body, `Content-Type` and `Content-Length` replace the request's own.
 /// A form keeps the boundary of its first attempt, so that a keyed retry has the same bytes.
 /// If it fails, or declares another length than before, the call ends as rejected.
 ///
@@ -109,8 +109,15 @@ impl Payload {
             Self::Rebuilt(rebuilt, upload) => {
                 let (rebuild, first_type) = &**rebuilt;
                 let mut built = rebuild.0().await?.build().map_err(reqwest::Error::without_url)?;
+                if headers.get(CONTENT_TYPE).is_some_and(boundary::is_form) {
+                    // That is the length of the form which this body replaces.
+                    headers.remove(CONTENT_LENGTH);
+                }
                 for name in [CONTENT_TYPE, CONTENT_LENGTH] {
-                    headers.extend(built.headers_mut().remove(&name).map(|value| (name, value)));
+                    // A builder appends, so the last value is the body's own.
+                    if let Some(value) = built.headers().get_all(&name).iter().next_back() {
+                        headers.insert(name, value.clone());
+                    }
                 }
                 let mut body = built.body_mut().take().ok_or("the rebuilt request has no body")?;
                 if let Some(content_type) = headers.get_mut(CONTENT_TYPE) {

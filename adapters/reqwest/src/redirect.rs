@@ -2,10 +2,10 @@
 //!
 //! reqwest adds its default headers to every request that it is given, and does not show them. It
 //! drops `Authorization` and `Cookie` only on a hop that it follows itself, and drops nothing else.
-//! So it follows a read to another origin, unless the request has some other credential. Then
-//! redrive does, with a new request.
+//! So it follows a read to another origin, unless the request has some other credential or a
+//! `Host`. Then redrive does, with a new request.
 
-use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+use http::header::{AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue};
 use redrive_std::adapter::Setup;
 use reqwest::{Request, Response, redirect};
@@ -51,7 +51,7 @@ pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
                 && (value.is_sensitive() || redrive::redirect::may_be_credential(name.as_str()))
         })
     };
-    match read.filter(|_| !has_secret()) {
+    match read.filter(|_| !has_secret() && !request.headers().contains_key(HOST)) {
         Some(attempt) => FOLLOWS.scope(attempt, execute(request)).await,
         None => execute(request).await,
     }

@@ -177,6 +177,34 @@ async fn a_multipart_form_is_rebuilt_with_its_boundary_and_length() -> anyhow::R
     Ok(())
 }
 
+#[tokio::test]
+async fn a_rebuilt_form_replaces_the_type_and_length_of_the_request_s_own() -> anyhow::Result<()> {
+    use reqwest::multipart::{Form, Part};
+
+    redrive_tests::crypto();
+    let client = redrive_reqwest::Client::new(reqwest::Client::builder().no_proxy(), QUICK)?;
+    let with_length: fn() -> Part = || Part::text("a longer text than the first");
+    let without: fn() -> Part = || {
+        let text = http_body_util::Full::new(bytes::Bytes::from("a text of no known length"));
+        Part::stream(reqwest::Body::wrap(http_body_util::BodyExt::map_frame(text, |frame| frame)))
+    };
+    for (part, lengths) in [(with_length, 1), (without, 0)] {
+        let server = FaultServer::start([Step::status(200)]);
+        let (plain, url) = (client.reqwest().clone(), server.url("/"));
+        let request = plain.put(&url).multipart(Form::new().text("to", "short"));
+        let rebuild = redrive_reqwest::Rebuild::new(move || {
+            std::future::ready(Ok(plain.put(&url).multipart(Form::new().part("to", part()))))
+        });
+        client.send(request).with(rebuild).await?;
+        let seen = &server.seen()[0];
+        let count = |name| seen.headers.get_all(name).iter().count();
+        assert_eq!((count("content-type"), count("content-length")), (1, lengths));
+        let boundary = seen.header("content-type").unwrap().split_once("boundary=").unwrap().1;
+        assert!(bodies(&server)[0].ends_with(&format!("--{boundary}--\r\n")));
+    }
+    Ok(())
+}
+
 #[test]
 fn ureq_opens_a_file_anew_for_each_attempt() -> anyhow::Result<()> {
     let server = FaultServer::start([Step::reset(), Step::status(200)]);

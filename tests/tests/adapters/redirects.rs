@@ -57,6 +57,20 @@ async fn another_origin_gets_no_credential_key_or_signature() {
 }
 
 #[tokio::test]
+async fn a_host_header_stays_with_its_origin() {
+    each_of(CROSSING, async |adapter| {
+        let other = FaultServer::start([Step::status(200)]);
+        let server = FaultServer::start([to(302, other.url("/file"))]);
+        let request = get(&server).header("host", "api.test").body("")?;
+        assert!(adapter.with(QUICK).call(request).await.is_ok());
+        assert_eq!(server.seen()[0].header("host"), Some("api.test"));
+        assert_eq!(other.seen()[0].header("host"), Some(&*other.address().to_string()));
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_read_s_body_goes_to_another_origin_only_where_the_redirect_asks_for_it() {
     each_of(CROSSING, async |adapter| {
         for (status, expected) in [(301, ""), (302, ""), (303, ""), (307, "query"), (308, "query")]
