@@ -63,6 +63,12 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
         client.call(http::Request::get(server.url("/hunter2")).body("")?).await;
     }
 
+    let moved = Step::status(307).header("location", "/moved");
+    let server = FaultServer::start([moved, Step::status(502), Step::status(207)]);
+    let request = http::Request::builder().method("PROPFIND").uri(server.url("/"));
+    let client = Adapter::Reqwest.with(Policy::DEFAULT.base_delay(Duration::ZERO));
+    client.call(request.extension(redrive::Safety::Read).body("")?).await;
+
     let log = std::fs::read_to_string(&log)?;
     let lines =
         |parts: &[&str]| log.lines().filter(|line| parts.iter().all(|p| line.contains(p))).count();
@@ -74,7 +80,7 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
     );
     assert_eq!(
         lines(&["retrying", "http.request.resend_count=1", r#"effect="unknown""#]),
-        ADAPTERS
+        ADAPTERS + 1
     );
     assert_eq!(lines(&["gave up", r#"redrive.reason="attempts_exhausted""#]), ADAPTERS + 1);
     let held = ["held up", r#"holdup="throttled""#, "redrive.rate=", "credit=10", "pause_ms="];
@@ -83,6 +89,9 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
         lines(&["close", r#"otel.name="POST""#, r#"otel.status_code="ERROR""#]),
         3 * ADAPTERS
     );
+    let other = [r#"otel.name="HTTP""#, r#"method="_OTHER""#, r#"method_original="PROPFIND""#];
+    assert_eq!(lines(&other), 2, "{log}");
+    assert_eq!(lines(&["close", "resend_count=2", "status_code=207"]), 1, "{log}");
     assert_eq!(lines(&["hunter2"]), 0);
     Ok(())
 }

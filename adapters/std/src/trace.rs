@@ -73,21 +73,24 @@ pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
 #[cfg(feature = "http")]
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 impl Span {
+    /// `resends` is how many requests the call has made so far, redirects included.
     #[inline]
-    pub(crate) fn new(head: &http::request::Parts, attempt: u32) -> Self {
+    pub(crate) fn new(head: &http::request::Parts, resends: u32) -> Self {
         Self(
             #[cfg(feature = "tracing")]
             tracing::info_span!(
                 target: "redrive",
                 "attempt",
-                otel.name = head.method.as_str(),
+                otel.name = known(&head.method).unwrap_or("HTTP"),
                 otel.kind = "client",
                 otel.status_code = tracing::field::Empty,
-                http.request.method = head.method.as_str(),
+                http.request.method = known(&head.method).unwrap_or("_OTHER"),
+                http.request.method_original =
+                    known(&head.method).is_none().then(|| head.method.as_str()),
                 url.scheme = head.uri.scheme_str(),
                 server.address = head.uri.host(),
                 server.port = port(&head.uri).map(i64::from),
-                http.request.resend_count = (attempt > 1).then(|| i64::from(attempt - 1)),
+                http.request.resend_count = (resends > 0).then_some(i64::from(resends)),
                 http.response.status_code = tracing::field::Empty,
                 "error.type" = tracing::field::Empty,
             ),
@@ -111,6 +114,14 @@ impl Span {
             self.0.record("error.type", kind).record("otel.status_code", failed.then_some("ERROR"));
         }
     }
+}
+
+/// The method's name, if OpenTelemetry lists it.
+#[cfg(all(feature = "http", feature = "tracing"))]
+fn known(method: &http::Method) -> Option<&str> {
+    const KNOWN: [&str; 10] =
+        ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "QUERY", "TRACE"];
+    Some(method.as_str()).filter(|name| KNOWN.contains(name))
 }
 
 #[cfg(all(feature = "http", feature = "tracing"))]

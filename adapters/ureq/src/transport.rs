@@ -45,16 +45,17 @@ impl OverUreq {
         let (result, sent) =
             Watch::new(limit.clone(), has_clients_config).over(|| agent.run(request));
         match result {
-            Ok(response) => Ok(response.map(|body| {
-                // ureq may turn text into UTF-8, and its bytes are then not the server's.
-                let is_as_sent =
-                    body.charset().is_none_or(|charset| charset.eq_ignore_ascii_case("utf-8"));
-                let length = body.content_length().filter(|_| is_as_sent);
-                Reader {
-                    length,
-                    reader: Watched { untouched: Some(body), reader: None, limit: None },
+            Ok(mut response) => {
+                let is_as_sent = !is_transcoded(response.body());
+                if !is_as_sent {
+                    // As ureq does for a body that it decompresses.
+                    response.headers_mut().remove(CONTENT_LENGTH);
                 }
-            })),
+                Ok(response.map(|body| Reader {
+                    length: body.content_length().filter(|_| is_as_sent),
+                    reader: Watched { untouched: Some(body), reader: None, limit: None },
+                }))
+            }
             Err(error) => Err(Fault::new(classify(&error, sent), error)),
         }
     }
@@ -91,6 +92,18 @@ impl Transport for OverUreq {
     fn bound(body: &mut Arrived, limit: &Limit) {
         body.reader.limit = Some(limit.clone());
     }
+}
+
+/// Whether ureq turns this text into UTF-8, so that its bytes are not the server's.
+///
+/// That depends on ureq's `charset` feature, which any crate may turn on, so ureq is asked: it is
+/// given a byte that no UTF-8 text consists of.
+fn is_transcoded(body: &ureq::Body) -> bool {
+    let charset = body.charset().filter(|charset| !charset.eq_ignore_ascii_case("utf-8"));
+    body.mime_type().zip(charset).is_some_and(|(mime_type, charset)| {
+        let mut sample = ureq::Body::builder().mime_type(mime_type).charset(charset).data([0xe9]);
+        !sample.read_to_vec().is_ok_and(|read| read == [0xe9])
+    })
 }
 
 fn classify(error: &ureq::Error, sent: bool) -> Outcome {

@@ -280,3 +280,16 @@ async fn a_file_with_only_a_date_goes_on_under_a_precondition() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_latin_1_text_is_resumed() {
+    each_of(STREAMING, async |adapter| {
+        let server = FaultServer::with(|seen| {
+            serve(seen, 1).header("content-type", "text/csv; charset=ISO-8859-1").cut_after(200_000)
+        });
+        let call = fetch(adapter, get(&server), Streamed).await;
+        assert!(call.is_ok() && call.body == file(1), "{:?}", call.error);
+        Ok(())
+    })
+    .await;
+}

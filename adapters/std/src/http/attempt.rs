@@ -39,6 +39,8 @@ pub(super) struct Fetch {
     pub(super) joint: Option<Box<Joint>>,
     /// The furthest that a download has come, in any version of its file.
     pub(super) furthest: u64,
+    /// How many redirects its attempts have followed.
+    pub(super) redirects: u32,
     /// The last error of any attempt.
     pub(super) error: Option<Own<BoxError>>,
     /// Whether the last attempt ended with that error, or was cut.
@@ -92,7 +94,10 @@ impl Fetch {
                 let mut limit = Limit::new(&run.call, run.clock.latest, now, timeout);
                 (limit.cancel, limit.upload) =
                     (terms.options.cancel_signal().cloned(), self.upload.clone());
-                let span = trace::Span::new(&self.head, run.call.attempts());
+                let span = trace::Span::new(
+                    &self.head,
+                    (run.call.attempts() - 1).saturating_add(self.redirects),
+                );
                 let mut reached = false;
                 let head = if matches!(begun, Some(None)) {
                     (begun, reached) = (None, true);
@@ -218,7 +223,7 @@ impl Fetch {
                 ),
                 None => None,
             };
-            let Self { head: original, replayable, crosses_origins, .. } = &*self;
+            let Self { head: original, replayable, crosses_origins, .. } = self;
             let (joint, replayable, crosses_origins) =
                 (self.joint.as_deref(), *replayable, *crosses_origins);
             let hops = &Hops {
@@ -238,7 +243,7 @@ impl Fetch {
                 (_, delay) => Received::new(Box::pin(hedged::<T, X>(hops, terms, delay)).await?),
             };
             if received.response.status().is_redirection() {
-                received = Box::pin(hops.follow::<T>(received)).await?;
+                received = Box::pin(hops.follow::<T>(received, &mut self.redirects)).await?;
             }
             *into = Some(received);
             Ok(())

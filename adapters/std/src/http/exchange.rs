@@ -65,6 +65,7 @@ impl<'a> Exchange<'a> {
             bearer: Bearer::default(),
             furthest: joint.as_ref().map_or(0, |joint| joint.download.offset()),
             joint,
+            redirects: 0,
             error: None,
             erred: false,
         };

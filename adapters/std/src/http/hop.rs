@@ -43,6 +43,7 @@ impl<X: Transport> Hops<'_, X> {
     pub(super) async fn follow<T: Timer>(
         &self,
         mut received: Received<X::Body>,
+        followed: &mut u32,
     ) -> Result<Received<X::Body>, Fault> {
         let mut previous = None;
         while let Some(next) = self.redirect(previous.as_ref(), &received.response) {
@@ -54,6 +55,7 @@ impl<X: Transport> Hops<'_, X> {
             let mut head = self.original.clone();
             self.prepare(&mut head, Some(&next))
                 .map_err(|error| Fault::new(Outcome::permanent(Effect::NotApplied), error))?;
+            *followed = followed.saturating_add(1);
             let path = FinalPath(next.uri.path().into());
             received = Received::new(self.transport.send(head, self.limit).await?);
             received.response.extensions_mut().get_or_insert(path);
