@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use redrive::Effect::{NotApplied, Unknown};
 use redrive::{
-    Action, Answer, Call, Checkpoint, CheckpointError, Elapsed, Failure, Jitter, Millis, Outcome,
-    Policy, Reason, Safety, Tick, Uplink,
+    Action, Answer, Call, Checkpoint, CheckpointError, Effect, Elapsed, Failure, Identity, Jitter,
+    Millis, OtherWrite, Outcome, Policy, Reason, Safety, Tick, Uplink,
 };
 
 const EXACT: Policy = Policy::DEVICE.jitter(Jitter::None);
@@ -134,12 +134,20 @@ fn the_preset_reads_dates_conflicts_and_a_first_copy_that_still_runs() {
 const ENTROPY: [u8; 16] = *b"sixteen bytes...";
 const UPTIME: Duration = Duration::from_secs(1_000_000);
 
+fn request(body: &str) -> Identity {
+    Identity::new(None, &[b"POST", b"http://hub.test/", body.as_bytes()])
+}
+
+fn own(key: &str) -> Identity {
+    Identity::new(Some(key.as_bytes()), &[])
+}
+
 /// A keyed call with a generated key that met a 503 with a hint of an hour.
 fn put_off() -> Checkpoint {
     let (mut uplink, mut call) = (Uplink::new(), Call::new(&EXACT, Safety::Keyed, 7));
     let _ = uplink.poll(&mut call, Tick(0));
     let _ = uplink.report(&mut call, 1, Outcome::UNCLASSIFIED.with_hint(HOUR), Tick(500));
-    uplink.keep(&call, None, Some(ENTROPY), Tick(500));
+    uplink.keep(&call, request("a"), Some(ENTROPY), Tick(500));
     uplink.checkpoint(Tick(1000)).at(UPTIME)
 }
 
@@ -147,14 +155,14 @@ fn put_off() -> Checkpoint {
 fn version_1_opens() {
     let bytes = include_bytes!("fixtures/checkpoint-v1.bin");
     let checkpoint = Checkpoint::from_bytes(bytes).unwrap();
-    assert_eq!(&checkpoint.to_bytes(), bytes);
+    assert_eq!(Checkpoint::from_bytes(&checkpoint.to_bytes()).as_ref(), Ok(&checkpoint));
 
     let goes_on = |hours: u32| {
         let mut uplink = checkpoint.restore(Elapsed::Uptime(UPTIME + hours * HOUR), Tick(9));
         let mut call = Call::new(&EXACT, Safety::Keyed, 0);
         assert_eq!(
-            (uplink.resume(&mut call, None, Tick(9)), call.effect()),
-            (Some(ENTROPY), Unknown)
+            (uplink.resume(&mut call, request("a"), Tick(9)), call.effect()),
+            (Ok(Some(ENTROPY)), Unknown)
         );
         match uplink.poll(&mut call, Tick(9)) {
             Action::GiveUp(failure) => Err(failure.reason()),
@@ -164,6 +172,31 @@ fn version_1_opens() {
     assert_eq!(goes_on(0), Err(Reason::HintTooLong));
     assert_eq!(goes_on(2), Ok(Action::Send { attempt: 2, timeout: Millis(180_000) }));
     assert_eq!(goes_on(23), Err(Reason::KeyExpired));
+}
+
+/// What a new call inherits from the checkpoint in `bytes`.
+fn inherited(bytes: &[u8], safety: Safety, identity: Identity) -> Result<Effect, OtherWrite> {
+    let uplink = Checkpoint::from_bytes(bytes).unwrap().restore(Elapsed::Slept(HOUR), Tick(0));
+    let mut call = Call::new(&EXACT, safety, 0);
+    uplink.resume(&mut call, identity, Tick(0)).map(|_| call.effect())
+}
+
+#[test]
+fn version_1_opens_with_the_callers_own_key_or_with_none() {
+    let keyed = include_bytes!("fixtures/checkpoint-v1-own-key.bin");
+    assert_eq!(inherited(keyed, Safety::Keyed, own("reading-7")), Ok(Unknown));
+    assert_eq!(inherited(keyed, Safety::Keyed, request("a")), Ok(NotApplied));
+    let once = include_bytes!("fixtures/checkpoint-v1-no-key.bin");
+    assert_eq!(inherited(once, Safety::Once, request("a")), Ok(Unknown));
+    assert_eq!(inherited(once, Safety::Keyed, own("reading-7")), Err(OtherWrite));
+}
+
+#[test]
+fn version_2_opens() {
+    let bytes = include_bytes!("fixtures/checkpoint-v2.bin");
+    assert_eq!(&Checkpoint::from_bytes(bytes).unwrap().to_bytes(), bytes);
+    assert_eq!(inherited(bytes, Safety::Keyed, request("a")), Ok(Unknown));
+    assert_eq!(inherited(bytes, Safety::Keyed, request("b")), Err(OtherWrite));
 }
 
 #[test]
@@ -186,7 +219,7 @@ fn damage_is_refused_and_a_newer_version_is_named() {
     for damaged in [&bytes[..55], &[], &[0; 128], &[0xff; 128]] {
         assert_eq!(Checkpoint::from_bytes(damaged), Err(CheckpointError::Damaged));
     }
-    assert_eq!(Checkpoint::from_bytes(b"rd\x02"), Err(CheckpointError::NewerVersion(2)));
+    assert_eq!(Checkpoint::from_bytes(b"rd\x03"), Err(CheckpointError::NewerVersion(3)));
     assert_eq!(Checkpoint::from_bytes(&[&bytes[..], &[0xff; 72]].concat()), Ok(put_off()));
 }
 
@@ -246,7 +279,7 @@ fn a_write_is_kept_until_it_ends_and_a_refused_one_only_under_its_own_key() {
     ] {
         let mut uplink = Uplink::new();
         let call = ended(&mut uplink, safety, outcome);
-        uplink.keep(&call, key, None, Tick(0));
+        uplink.keep(&call, Identity::new(key, &[]), None, Tick(0));
         assert_eq!(uplink.abandon(), is_kept.then_some(Unknown), "{safety:?} after {outcome:?}");
         assert_eq!(uplink.abandon(), None);
     }
@@ -256,14 +289,35 @@ fn a_write_is_kept_until_it_ends_and_a_refused_one_only_under_its_own_key() {
 fn only_a_call_with_the_same_safety_and_key_goes_on_from_the_one_that_was_kept() {
     let mut uplink = Uplink::new();
     let call = ended(&mut uplink, Safety::Keyed, Outcome::transient(Unknown));
-    uplink.keep(&call, Some(b"a"), None, Tick(0));
+    uplink.keep(&call, own("a"), None, Tick(0));
     let effect = |(safety, key): (Safety, &[u8; 1])| {
         let mut call = Call::new(&EXACT, safety, 7);
-        uplink.resume(&mut call, Some(key), Tick(0));
+        uplink.resume(&mut call, Identity::new(Some(key), &[]), Tick(0)).unwrap();
         call.effect()
     };
     let calls = [(Safety::Keyed, b"a"), (Safety::Keyed, b"b"), (Safety::Once, b"a")];
     assert_eq!(calls.map(effect), [Unknown, NotApplied, NotApplied]);
+}
+
+#[test]
+fn another_write_takes_the_place_of_the_kept_one_only_if_that_cannot_cause_a_duplicate() {
+    let lost = Outcome::transient(Unknown);
+    for (safety, outcome, kept, next) in [
+        (Safety::Keyed, lost, request("a"), Err(OtherWrite)),
+        (Safety::Once, Outcome::cancelled(Unknown), request("a"), Err(OtherWrite)),
+        (Safety::Keyed, REFUSED, request("a"), Ok(NotApplied)),
+        (Safety::Keyed, lost, own("a"), Ok(NotApplied)),
+        (Safety::Repeatable, lost, request("a"), Ok(NotApplied)),
+    ] {
+        let mut uplink = Uplink::new();
+        let call = ended(&mut uplink, safety, outcome);
+        uplink.keep(&call, kept, None, Tick(0));
+        let bytes = uplink.checkpoint(Tick(0)).to_bytes();
+        for other in [request("b"), own("b")] {
+            assert_eq!(inherited(&bytes, safety, other), next, "{safety:?} after {outcome:?}");
+        }
+        assert_eq!(inherited(&bytes, Safety::Read, request("b")), Ok(NotApplied));
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use core::convert::Infallible;
 use core::fmt;
 use core::time::Duration;
 
-use redrive::{Effect, Failure, Key, KeyError, Millis, Reason, ResumeError, TimeLimit};
+use redrive::{Effect, Failure, Key, KeyError, Millis, OtherWrite, Reason, ResumeError, TimeLimit};
 
 /// Why a call was rejected before its first attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub enum Rejection {
     Key(KeyError),
     /// The snapshot cannot be resumed.
     Resume(ResumeError),
+    /// The call is resumable, and another write is unfinished.
+    OtherWrite(OtherWrite),
     /// The HTTP request cannot be written. [`Error::last_error`] says why.
     Request,
 }
@@ -29,6 +31,7 @@ impl fmt::Display for Rejection {
             }
             Self::Key(error) => error.fmt(f),
             Self::Resume(error) => error.fmt(f),
+            Self::OtherWrite(error) => error.fmt(f),
             Self::Request => f.write_str("the request is invalid"),
         }
     }

@@ -128,7 +128,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
 
     fn start_function<'r, 'a: 'r, E>(&'r mut self, terms: Terms<'a, E>) -> Run<'r, 'a, E, Self> {
         let (safety, key) = (terms.safety.unwrap_or(Safety::Once), terms.key.map(Key::as_bytes));
-        self.start(terms, safety, key)
+        self.start(terms, safety, key, &[])
     }
 }
 

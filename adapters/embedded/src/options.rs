@@ -63,10 +63,14 @@ impl<'a, E, X> Options<'a, E, X> {
 
     /// Lets the call outlast a failure, and deep sleep: if it gives up with an
     /// [`Error::retry_in`](crate::Error::retry_in), the [`Retry`](crate::Retry) keeps its key and
-    /// its effect, and the next resumable call goes on from there.
+    /// its effect, and the same call goes on from there when it is made again.
     ///
-    /// That call must be the same request, unless each has a key of its own or
-    /// [`Retry::abandon`](crate::Retry::abandon) comes between. One write is kept at a time.
+    /// A call is the same if it has the same key of your own, or else the same method, URL and
+    /// body. Functions with no such key cannot be told apart, so give each one a key or call
+    /// [`Retry::abandon`](crate::Retry::abandon) between them.
+    ///
+    /// One write is kept at a time. While that one may have been applied and has no key of your
+    /// own, any other resumable write is [rejected](crate::Rejection::OtherWrite).
     pub fn resumable(mut self) -> Self {
         self.terms.stored = Some(&InUplink);
         self.terms.is_resumable = true;

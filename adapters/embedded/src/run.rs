@@ -5,7 +5,7 @@ use core::pin::Pin;
 
 use embassy_futures::select::Either3;
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Action, Call, Effect, Failure, Millis, Outcome, Safety, Tick, TimeLimit};
+use redrive::{Action, Call, Effect, Failure, Identity, Millis, Outcome, Safety, Tick, TimeLimit};
 
 use crate::attempt::{Attempt, Retrying};
 use crate::error::{Error, Rejection};
@@ -28,6 +28,7 @@ pub(crate) struct Run<'r, 'a, E, R> {
     pub(crate) last_error: Option<E>,
     pub(crate) rejection: Option<Rejection>,
     time_limit: Option<TimeLimit>,
+    identity: Option<Identity>,
 }
 
 /// What a driver does next.
@@ -44,14 +45,16 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         terms: Terms<'a, E>,
         safety: Safety,
         key: Option<&'r [u8]>,
+        request: &[&[u8]],
     ) -> Run<'r, 'a, E, Self> {
         let (seed, now) = (self.next_seed(), (self.clock)());
         let policy = terms.policy.unwrap_or(&self.policy);
         let mut call = Call::new(policy, safety, seed);
         let mut key = key.map_or(KeySource::None, KeySource::Given);
-        let start = Start { policy, uplink: &self.uplink, wall: self.wall, now };
-        let mut rejection =
-            terms.stored.and_then(|stored| stored.resume(&mut call, &mut key, &start).err());
+        let start = Start { policy, request, uplink: &self.uplink, wall: self.wall, now };
+        let resumed =
+            terms.stored.map_or(Ok(None), |stored| stored.resume(&mut call, &mut key, &start));
+        let (identity, mut rejection) = (resumed.unwrap_or(None), resumed.err());
         if rejection.is_none() && key.is_none() && call.safety() == Safety::Keyed {
             match (self.entropy)() {
                 Some(entropy) => key = KeySource::Entropy(entropy),
@@ -69,6 +72,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
             last_error,
             rejection,
             time_limit,
+            identity,
         }
     }
 }
@@ -162,8 +166,8 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
 
     /// At each step, so that nothing is lost if the call's future is dropped.
     fn keep(&mut self) {
-        if let Some(stored) = self.terms.stored {
-            stored.keep(&self.call, &self.key, &mut self.retry.uplink, self.began);
+        if let (Some(stored), Some(identity)) = (self.terms.stored, self.identity) {
+            stored.keep(&self.call, identity, &self.key, &mut self.retry.uplink, self.began);
         }
     }
 

@@ -1,27 +1,38 @@
 //! The two places from which a call can go on: a snapshot, and the uplink's unfinished call.
 
-use redrive::{Call, Key, Policy, Snapshot, Tick, UnixTime, Uplink};
+use redrive::{Call, Identity, Key, Policy, Snapshot, Tick, UnixTime, Uplink};
 
 use crate::error::Rejection;
 use crate::key::KeySource;
 
 /// Options hold it as a trait object, so that a program links only the kind that it uses.
 pub(crate) trait Stored {
-    /// Turns a new call and its key into the stored one's continuation.
+    /// Turns a new call and its key into the stored one's continuation. Gives the call's identity,
+    /// if it is to be kept.
     fn resume<'a>(
         &'a self,
         call: &mut Call,
         key: &mut KeySource<'a>,
         at: &Start<'_>,
-    ) -> Result<(), Rejection>;
+    ) -> Result<Option<Identity>, Rejection>;
 
     /// Is shown the call after each of its steps.
-    fn keep(&self, _call: &Call, _key: &KeySource<'_>, _uplink: &mut Uplink, _now: Tick) {}
+    fn keep(
+        &self,
+        _call: &Call,
+        _identity: Identity,
+        _key: &KeySource<'_>,
+        _uplink: &mut Uplink,
+        _now: Tick,
+    ) {
+    }
 }
 
 /// The circumstances in which a call starts.
 pub(crate) struct Start<'a> {
     pub(crate) policy: &'a Policy,
+    /// Its method, URL and body. A function has none.
+    pub(crate) request: &'a [&'a [u8]],
     pub(crate) uplink: &'a Uplink,
     pub(crate) wall: fn() -> Option<UnixTime>,
     pub(crate) now: Tick,
@@ -33,11 +44,11 @@ impl Stored for Snapshot {
         call: &mut Call,
         key: &mut KeySource<'a>,
         at: &Start<'_>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<Option<Identity>, Rejection> {
         *call = Snapshot::resume(self, at.policy, (at.wall)());
         self.check(key.given()).map_err(Rejection::Resume)?;
         *key = self.key().map(Key::as_bytes).map_or(*key, KeySource::Given);
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -49,12 +60,21 @@ impl Stored for InUplink {
         call: &mut Call,
         key: &mut KeySource<'a>,
         at: &Start<'_>,
-    ) -> Result<(), Rejection> {
-        *key = at.uplink.resume(call, key.given(), at.now).map_or(*key, KeySource::Entropy);
-        Ok(())
+    ) -> Result<Option<Identity>, Rejection> {
+        let identity = Identity::new(key.given(), at.request);
+        let entropy = at.uplink.resume(call, identity, at.now).map_err(Rejection::OtherWrite)?;
+        *key = entropy.map_or(*key, KeySource::Entropy);
+        Ok(Some(identity))
     }
 
-    fn keep(&self, call: &Call, key: &KeySource<'_>, uplink: &mut Uplink, now: Tick) {
-        uplink.keep(call, key.given(), key.entropy(), now);
+    fn keep(
+        &self,
+        call: &Call,
+        identity: Identity,
+        key: &KeySource<'_>,
+        uplink: &mut Uplink,
+        now: Tick,
+    ) {
+        uplink.keep(call, identity, key.entropy(), now);
     }
 }

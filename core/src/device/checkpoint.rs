@@ -1,6 +1,6 @@
 //! An uplink in a form that outlives deep sleep, with no need for the date.
 //!
-//! Version 1 is 56 bytes. Numbers are little-endian, and times are milliseconds.
+//! Version 2 is 56 bytes. Numbers are little-endian, and times are milliseconds.
 //!
 //! | bytes | field |
 //! |--:|---|
@@ -8,14 +8,17 @@
 //! | 1, 4, 4, 2 | whether the hold was hinted, the hold, the backoff's ceiling, the budget |
 //! | 1, 6 | whether an uptime follows, and the uptime |
 //! | 1, 1 | the unfinished call's safety, from 1, or 0 if there is none; its effect |
-//! | 4, 4, 4 | its attempts, how long its key is still trusted, the checksum of its own key |
-//! | 1, 16 | whether its key was generated, and from what |
+//! | 4, 4, 4 | its attempts, how long its key is still trusted, the checksum of its identity |
+//! | 1, 16 | whether its key was generated, plus twice its identity's source; the key's entropy |
 //! | 4 | the checksum of all the bytes before |
+//!
+//! Version 1 differs only in that every identity is a key's, which is empty if the call had none.
 
 use core::fmt;
 use core::time::Duration;
 
 use super::countdown::Countdown;
+use super::identity::{Identity, Source};
 use super::unfinished::Unfinished;
 use super::uplink::Uplink;
 use crate::call::effect::Effect;
@@ -26,8 +29,9 @@ use crate::time::{Millis, Tick, saturate};
 
 /// Tells a newer version from the noise that RAM holds at power-on.
 const MAGIC: [u8; 2] = *b"rd";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const SAFETIES: [Safety; 4] = [Safety::Read, Safety::Repeatable, Safety::Keyed, Safety::Once];
+const SOURCES: [Source; 3] = [Source::Key, Source::Request, Source::Unrecorded];
 const EFFECTS: [Effect; 3] = [Effect::NotApplied, Effect::Unknown, Effect::Applied];
 
 /// What a device knows of its server, and its unfinished call, ready for retained RAM or flash.
@@ -159,8 +163,8 @@ impl Checkpoint {
             put(&[kept.safety as u8 + 1, kept.effect as u8]);
             put(&kept.attempts.to_le_bytes());
             put(&kept.key_trust.span.to_le_bytes());
-            put(&kept.key_checksum.to_le_bytes());
-            put(&[kept.entropy.is_some().into()]);
+            put(&kept.identity.checksum.to_le_bytes());
+            put(&[u8::from(kept.entropy.is_some()) + 2 * kept.identity.source as u8]);
             put(&kept.entropy.unwrap_or_default());
         }
         let [fields @ .., a, b, c, d] = &mut bytes;
@@ -184,21 +188,30 @@ impl Checkpoint {
     fn read(bytes: &[u8]) -> Option<Self> {
         let (fields, after) = bytes.split_at_checked(Self::LEN - 4)?;
         let mut fields = (Fields(after).word()? == checksum(fields.iter().copied()))
-            .then_some(Fields(fields.strip_prefix(&MAGIC)?.strip_prefix(&[VERSION])?))?;
+            .then_some(Fields(fields.strip_prefix(&MAGIC)?))?;
+        let [version @ 1..=VERSION] = fields.take()? else { return None };
         let (is_hinted, hold, ceiling) = (fields.flag()?, fields.countdown()?, fields.word()?);
         let budget = Budget::from_bytes(fields.take()?);
         let (has_uptime, [a, b, c, d, e, f]) = (fields.flag()?, fields.take()?);
         let uptime = has_uptime.then_some(u64::from_le_bytes([a, b, c, d, e, f, 0, 0]));
         let unfinished = match fields.take()?.map(usize::from) {
             [0, _] => None,
-            [safety, effect] => Some(Unfinished {
-                safety: *SAFETIES.get(safety - 1)?,
-                effect: *EFFECTS.get(effect)?,
-                attempts: fields.word()?,
-                key_trust: fields.countdown()?,
-                key_checksum: fields.word()?,
-                entropy: fields.flag()?.then_some(fields.take()?),
-            }),
+            [safety, effect] => {
+                let (attempts, key_trust) = (fields.word()?, fields.countdown()?);
+                let (sum, [flags]) = (fields.word()?, fields.take()?);
+                let source = match version {
+                    1 if sum == checksum([]) => Source::Unrecorded,
+                    _ => *SOURCES.get(usize::from(flags / 2))?,
+                };
+                Some(Unfinished {
+                    safety: *SAFETIES.get(safety - 1)?,
+                    effect: *EFFECTS.get(effect)?,
+                    attempts,
+                    key_trust,
+                    identity: Identity { source, checksum: sum },
+                    entropy: (flags % 2 == 1).then_some(fields.take()?),
+                })
+            }
         };
         Some(Self { uplink: Uplink { hold, is_hinted, ceiling, budget, unfinished }, uptime })
     }

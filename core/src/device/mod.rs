@@ -2,5 +2,6 @@
 
 pub(crate) mod checkpoint;
 mod countdown;
+pub(crate) mod identity;
 mod unfinished;
 pub(crate) mod uplink;

@@ -1,11 +1,11 @@
 //! A call that was put off, reduced to what decides whether it may go out again.
 
 use super::countdown::Countdown;
+use super::identity::{Identity, Source};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::machine::{Call, Phase};
 use crate::call::safety::Safety;
-use crate::checksum::checksum;
 use crate::time::Tick;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,8 +15,7 @@ pub(super) struct Unfinished {
     pub(super) effect: Effect,
     pub(super) attempts: u32,
     pub(super) key_trust: Countdown,
-    /// Tells the caller's own key from another. The key itself stays with the request.
-    pub(super) key_checksum: u32,
+    pub(super) identity: Identity,
     /// What a generated key was made of.
     pub(super) entropy: Option<[u8; 16]>,
 }
@@ -33,20 +32,17 @@ pub(super) fn can_go_on(call: &Call) -> bool {
     }
 }
 
-fn checksum_of(key: Option<&[u8]>) -> u32 {
-    checksum(key.unwrap_or_default().iter().copied())
-}
-
 impl Unfinished {
     pub(super) fn of(
         call: &Call,
-        key: Option<&[u8]>,
+        identity: Identity,
         entropy: Option<[u8; 16]>,
         now: Tick,
     ) -> Option<Self> {
         // The caller's own key tells a later call from this one, so even a final failure can be
         // kept. If that request is made again, its key is then no younger than it is.
-        let is_kept = can_go_on(call) || (key.is_some() && call.phase != Phase::Done);
+        let is_kept =
+            can_go_on(call) || (identity.source == Source::Key && call.phase != Phase::Done);
         let mut call = is_kept.then(|| call.clone())?;
         call.catch_up(now);
         Some(Self {
@@ -54,13 +50,20 @@ impl Unfinished {
             effect: call.effect(),
             attempts: call.attempts,
             key_trust: Countdown { span: call.left.key_trust, from: now },
-            key_checksum: checksum_of(key),
+            identity,
             entropy,
         })
     }
 
-    pub(super) fn is(&self, call: &Call, key: Option<&[u8]>) -> bool {
-        self.safety == call.safety && self.key_checksum == checksum_of(key)
+    pub(super) fn is(&self, call: &Call, identity: Identity) -> bool {
+        self.safety == call.safety && self.identity.admits(identity)
+    }
+
+    /// Whether only this record keeps the write from being done twice, if it is made again.
+    pub(super) fn prevents_duplicate(&self) -> bool {
+        matches!(self.safety, Safety::Keyed | Safety::Once)
+            && self.effect != Effect::NotApplied
+            && self.identity.source != Source::Key
     }
 
     /// Makes a new call this one's continuation.

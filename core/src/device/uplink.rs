@@ -1,6 +1,9 @@
 //! The backoff, the hint and the budget that carry from one call to the next.
 
+use core::fmt;
+
 use super::countdown::Countdown;
+use super::identity::Identity;
 use super::unfinished::{Unfinished, can_go_on};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
@@ -128,21 +131,37 @@ impl Uplink {
     }
 
     /// Keeps a write for [`Uplink::resume`] if it is unfinished, and else forgets the one that was
-    /// kept. Call it after each step. `key` is the caller's own, and `entropy` is what a generated
-    /// one was made of. A read needs no keeping, so it changes nothing.
-    pub fn keep(&mut self, call: &Call, key: Option<&[u8]>, entropy: Option<[u8; 16]>, now: Tick) {
+    /// kept. Call it after each step. `entropy` is what its key was made of, if that was generated.
+    /// A read needs no keeping, so it changes nothing.
+    pub fn keep(&mut self, call: &Call, identity: Identity, entropy: Option<[u8; 16]>, now: Tick) {
         if call.safety != Safety::Read {
-            self.unfinished = Unfinished::of(call, key, entropy, now);
+            self.unfinished = Unfinished::of(call, identity, entropy, now);
         }
     }
 
-    /// Makes a new call go on from the one that was kept, if it has the same safety and own `key`.
+    /// Makes a new call go on from the one that was kept, if it has the same safety and identity.
     /// It gets the policy's retries and deadline afresh, and inherits the effect, the count of
     /// attempts and the key's age. Gives the entropy of the key, if that was generated.
-    pub fn resume(&self, call: &mut Call, key: Option<&[u8]>, now: Tick) -> Option<[u8; 16]> {
-        let unfinished = self.unfinished.as_ref().filter(|kept| kept.is(call, key))?;
-        unfinished.pass_to(call, now);
-        unfinished.entropy
+    ///
+    /// # Errors
+    /// If the call is another write, and would take the place of one that may have been applied
+    /// and has no key of the caller's own. Send nothing, and do not [keep](Uplink::keep) it.
+    pub fn resume(
+        &self,
+        call: &mut Call,
+        identity: Identity,
+        now: Tick,
+    ) -> Result<Option<[u8; 16]>, OtherWrite> {
+        match &self.unfinished {
+            Some(kept) if kept.is(call, identity) => {
+                kept.pass_to(call, now);
+                Ok(kept.entropy)
+            }
+            Some(kept) if kept.prevents_duplicate() && call.safety != Safety::Read => {
+                Err(OtherWrite)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Forgets the call that was kept, and gives what it may have done.
@@ -156,3 +175,16 @@ impl Default for Uplink {
         Self::new()
     }
 }
+
+/// Another write is unfinished, and could be done twice if this one took its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct OtherWrite;
+
+impl fmt::Display for OtherWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("another resumable write is unfinished: make it again first, or call `abandon`")
+    }
+}
+
+impl core::error::Error for OtherWrite {}

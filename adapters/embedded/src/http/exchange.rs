@@ -68,7 +68,8 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
     ) -> Exchange<'r, 'a, 'buffer, Self, X> {
         let safety = message.safety(terms.policy.unwrap_or(&self.policy), terms.safety, key);
         let key = key.or(message.header(Key::HEADER));
-        let mut run = self.start(terms, safety.unwrap_or(redrive::Safety::Once), key);
+        let request = [message.method.as_str().as_bytes(), message.url.as_bytes(), message.body];
+        let mut run = self.start(terms, safety.unwrap_or(redrive::Safety::Once), key, &request);
         if let Err(problem) = message.check() {
             run.reject(problem);
         } else if let Err(error) = safety {

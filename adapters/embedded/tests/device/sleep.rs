@@ -5,22 +5,32 @@ use std::time::Duration;
 
 use redrive_embedded::Effect::{NotApplied, Unknown};
 use redrive_embedded::http::Request;
+use redrive_embedded::http::reqwless::request::Method;
 use redrive_embedded::{Checkpoint, Elapsed, Key, Options, Policy, Reason, Retry, Safety, Tick};
 
 use crate::hub::{HOUR, Hub, Link, Reply, URL};
 use crate::queues::Failed;
 use crate::time::summary;
 
+const READING: (Method, &str, &[u8]) = (Method::POST, URL, b"21.5");
+
 struct Sleeper<'a, 'h> {
     hub: &'a Hub<'h>,
     retained: Cell<[u8; Checkpoint::LEN]>,
     slept: Elapsed,
     wakes: u8,
+    request: (Method, &'static str, &'static [u8]),
 }
 
 impl<'a, 'h> Sleeper<'a, 'h> {
     fn new(hub: &'a Hub<'h>) -> Self {
-        Self { hub, retained: Cell::new([0; Checkpoint::LEN]), slept: Elapsed::Unknown, wakes: 0 }
+        Self {
+            hub,
+            retained: Cell::new([0; Checkpoint::LEN]),
+            slept: Elapsed::Unknown,
+            wakes: 0,
+            request: READING,
+        }
     }
 
     /// One attempt at most. Gives `None` if the power fails.
@@ -32,7 +42,9 @@ impl<'a, 'h> Sleeper<'a, 'h> {
         if let Ok(checkpoint) = Checkpoint::from_bytes(&self.retained.get()) {
             retry.restore(&checkpoint, self.slept);
         }
-        let request = Request::post(URL, b"21.5").options(Options::new(safety).resumable());
+        let (method, url, body) = self.request;
+        let request =
+            Request::new(method, url).body(body).options(Options::new(safety).resumable());
         let request = request.before_attempt(async |attempt| {
             self.retained.set(attempt.checkpoint().to_bytes());
             Ok::<_, ()>(())
@@ -148,7 +160,33 @@ fn the_unfinished_call_is_not_taken_for_another() {
     assert_eq!(attempts(keyed()).retry_in(), None);
     assert_eq!(attempts(keyed().resumable()).generated_key(), Some(Key::from_entropy([0; 16])));
 
+    assert_eq!(attempts(keyed().key(&a).resumable()).reason(), Reason::Rejected);
+    assert_eq!(retry.abandon(), Some(Unknown));
+
+    let mut attempts = |options| retry.call_blocking(options, |_| Err::<(), ()>(())).unwrap_err();
     let own = [&a, &a, &b].map(|key| attempts(keyed().key(key).resumable()).attempts());
     assert_eq!(own, [1, 2, 1]);
     assert_eq!([retry.abandon(), retry.abandon()], [Some(Unknown), None]);
+}
+
+#[test]
+fn another_request_neither_takes_the_unfinished_call_s_key_nor_makes_it_lose_it() {
+    let hub = Hub::playing([Reply::LOST]);
+    let mut device = Sleeper::new(&hub);
+    device.fails(Safety::Keyed);
+    device.sleep(Duration::from_secs(60));
+    let alarm = (Method::POST, "http://hub.test/alarms", READING.2);
+    for other in [alarm, (Method::POST, URL, b"21.6"), (Method::PATCH, URL, READING.2)] {
+        device.request = other;
+        let error = device.fails(Safety::Keyed);
+        assert_eq!(summary(&error), (0, NotApplied, Reason::Rejected));
+        assert!(error.to_string().contains("another resumable write is unfinished"));
+    }
+    for (request, attempts, stored) in [(READING, 2, 1), (alarm, 1, 2)] {
+        device.request = request;
+        assert_eq!(
+            (device.wake(Safety::Keyed).unwrap().unwrap(), hub.stored().len()),
+            (attempts, stored)
+        );
+    }
 }

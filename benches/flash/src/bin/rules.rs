@@ -4,7 +4,7 @@
 
 use core::hint::black_box;
 
-use redrive::{Action, Answer, Call, Checkpoint, Elapsed, Key, Policy, Safety, Tick};
+use redrive::{Action, Answer, Call, Checkpoint, Elapsed, Identity, Key, Policy, Safety, Tick};
 use redrive_bench_flash::{image, input};
 
 image!(work);
@@ -14,7 +14,9 @@ fn work() {
     let restore = |stored: Checkpoint| stored.restore(Elapsed::Uptime(input()), Tick(input()));
     let mut uplink = Checkpoint::from_bytes(input()).map(restore).unwrap_or_default();
     let mut call = Call::new(policy, safety, input());
-    let entropy = uplink.resume(&mut call, None, Tick(input())).unwrap_or(input());
+    let identity = Identity::new(None, input());
+    let Ok(entropy) = uplink.resume(&mut call, identity, Tick(input())) else { return };
+    let entropy = entropy.unwrap_or(input());
     let key = Key::from_entropy(entropy);
     loop {
         match uplink.poll(&mut call, Tick(input())) {
@@ -28,6 +30,6 @@ fn work() {
             Action::Done | Action::GiveUp(_) => break,
         }
     }
-    uplink.keep(&call, None, Some(entropy), Tick(input()));
+    uplink.keep(&call, identity, Some(entropy), Tick(input()));
     black_box(uplink.checkpoint(Tick(input())).at(input()).to_bytes());
 }
