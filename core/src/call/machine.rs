@@ -262,7 +262,7 @@ impl Call {
     /// Says that the machine was suspended for this long, which its ticks did not count. The
     /// server's memory of the key has aged all the same.
     pub fn suspended(&mut self, span: Millis) {
-        self.left.key_trust = self.left.key_trust.saturating_sub(span.0);
+        self.left.trust_key_for(self.left.key_trust.saturating_sub(span.0));
     }
 
     /// The timeout of the attempt in flight, counted anew from `at`, when its bytes last moved.
@@ -422,7 +422,7 @@ impl Call {
     #[inline]
     pub(crate) fn age(&mut self, span: u32) {
         self.wait = self.wait.saturating_sub(span);
-        self.left.key_trust = self.left.key_trust.saturating_sub(span);
+        self.left.trust_key_for(self.left.key_trust.saturating_sub(span));
         if self.left.deadline_kind != LimitKind::Off {
             self.left.deadline = self.left.deadline.saturating_sub(span);
         }

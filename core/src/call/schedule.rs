@@ -7,6 +7,9 @@ use super::backoff::Jitter;
 /// What the default gives an attempt that no other could follow, since cutting it gains nothing.
 pub(crate) const LAST_CHANCE: u32 = 600_000;
 
+/// The trust in a key that the server never forgets. No lifetime is as long.
+pub(crate) const FOREVER: u32 = u32::MAX;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Schedule {
@@ -25,7 +28,7 @@ pub(crate) struct Schedule {
     pub(crate) timeout: u32,
     pub(crate) deadline: u32,
     pub(crate) max_hint: u32,
-    /// How long a key is trusted: its lifetime less the margin.
+    /// How long a key is trusted: its lifetime less the margin, or [`FOREVER`].
     pub(crate) key_trust: u32,
     pub(crate) rate: Option<Rate>,
 }
@@ -84,6 +87,14 @@ impl Schedule {
     pub(crate) fn timed_out(&mut self) {
         if self.timeout_kind == LimitKind::Guess {
             self.timeout = LAST_CHANCE.min(self.timeout * 2);
+        }
+    }
+
+    /// Trusts the key for only `left` more, unless it never expires.
+    #[inline]
+    pub(crate) fn trust_key_for(&mut self, left: u32) {
+        if self.key_trust != FOREVER {
+            self.key_trust = left;
         }
     }
 

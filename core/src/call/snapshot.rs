@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::backoff::Dice;
 use super::machine::Phase;
-use super::schedule::LimitKind;
+use super::schedule::{FOREVER, LimitKind};
 use crate::{Call, Effect, Key, Millis, Policy, Reason, Safety, Tick, UnixTime};
 
 /// A call with its key, ready to be stored and resumed in another process or after a reboot.
@@ -115,7 +115,8 @@ impl Policy {
     /// Why a request that was first sent at `since`, and may have been applied, must not go out
     /// again at `now`. It is for work that outlives one [`Call`].
     pub fn forbids_repeat(&self, safety: Safety, since: UnixTime, now: UnixTime) -> Option<Reason> {
-        let is_remembered = elapsed(since, now).is_some_and(|age| age < self.schedule.key_trust);
+        let trust = self.schedule.key_trust;
+        let is_remembered = trust == FOREVER || elapsed(since, now).is_some_and(|age| age < trust);
         match safety {
             Safety::Once => Some(Reason::UnsafeToRepeat),
             Safety::Keyed if !is_remembered => Some(Reason::KeyExpired),
@@ -155,7 +156,7 @@ impl Snapshot {
     /// An attempt that was in flight counts as lost. The time since the snapshot counts against
     /// the wait, the deadline and the key's age. That time is unknown if either wall clock is
     /// missing or was never set, or if it ran backwards by over a minute: the wait and the deadline
-    /// then go on where they stood, and the key is no longer trusted.
+    /// then go on where they stood, and a key that can expire is no longer trusted.
     pub fn resume(&self, policy: &Policy, wall: Option<UnixTime>) -> Call {
         let saved = &self.progress;
         let mut call = Call::new(policy, saved.safety, 0);
@@ -167,7 +168,7 @@ impl Snapshot {
         call.dice = Dice(saved.jitter);
         call.left.retries = saved.retries_left;
         call.left.ceiling = saved.ceiling_ms;
-        call.left.key_trust = saved.key_trust_ms;
+        call.left.trust_key_for(saved.key_trust_ms);
         call.left.deadline = saved.deadline_ms.unwrap_or(u32::MAX);
         call.left.deadline_kind = match (saved.deadline_ms, call.left.deadline_kind) {
             (None, _) => LimitKind::Off,
@@ -176,7 +177,7 @@ impl Snapshot {
         };
         match saved.saved_at_ms.zip(wall).and_then(|(then, now)| elapsed(UnixTime(then), now)) {
             Some(span) => call.age(span),
-            None => call.left.key_trust = 0,
+            None => call.left.trust_key_for(0),
         }
         call
     }

@@ -67,7 +67,8 @@ pub enum Elapsed {
     /// did, or none was given, the time is unknown.
     Uptime(Duration),
     /// Nobody knows, as after a power cut. A hold goes on where it stood, and a key that the
-    /// server may have seen is no longer trusted.
+    /// server may have seen is no longer trusted, unless
+    /// [keys never expire](crate::Policy::keys_never_expire).
     Unknown,
 }
 

@@ -74,7 +74,7 @@ impl Unfinished {
         if self.effect == Effect::NotApplied {
             return;
         }
-        call.left.key_trust = self.key_trust.left(now);
+        call.left.trust_key_for(self.key_trust.left(now));
         if self.safety == Safety::Once {
             let _ = call.give_up(Reason::UnsafeToRepeat);
         }

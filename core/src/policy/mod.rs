@@ -187,6 +187,13 @@ impl Policy {
         self
     }
 
+    /// Says that the server remembers every key for good, as in a unique column. A keyed call may
+    /// then go out again after any time, even an unknown one.
+    pub const fn keys_never_expire(mut self) -> Self {
+        self.schedule.key_trust = crate::call::schedule::FOREVER;
+        self
+    }
+
     /// Whether retries are paid from the origin's budget. Without it a call makes every retry,
     /// and is not paced for a server that is failing or slow.
     pub const fn budget(mut self, on: bool) -> Self {

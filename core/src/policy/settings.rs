@@ -24,7 +24,8 @@ use crate::Policy;
 /// | `preset` | `default`, `device`, `frontmail` or `openemail` |
 /// | `retry` | `false` to turn retries off, or a table of these settings |
 /// | `retries`, `max_retries` | a whole number |
-/// | `base_delay`, `max_delay`, `max_hint`, `key_lifetime` | a duration |
+/// | `base_delay`, `max_delay`, `max_hint` | a duration |
+/// | `key_lifetime` | a duration, or `"forever"` |
 /// | `attempt_timeout`, `deadline` | a duration, or `"none"` |
 /// | `growth` | a number from 1 to 100 |
 /// | `jitter` | `upper_half`, `full` or `none` |
@@ -62,6 +63,7 @@ impl Settings {
             (_, Some(Value::Factor(bits))) => policy.growth(f32::from_bits(bits)),
             (Setting::MaxHint, Some(Value::Time(time))) => policy.max_hint(time),
             (Setting::KeyLifetime, Some(Value::Time(time))) => policy.key_lifetime(time),
+            (Setting::KeyLifetime, Some(_)) => policy.keys_never_expire(),
             (Setting::Deadline, Some(Value::Time(time))) => policy.deadline(time),
             (Setting::Deadline, Some(_)) => policy.no_deadline(),
             (_, Some(Value::Jitter(jitter))) => policy.jitter(jitter),

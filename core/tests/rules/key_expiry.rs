@@ -1,6 +1,6 @@
 //! A key protects a retry only while the server remembers it.
 
-use redrive::{Effect, Policy, Reason, Safety, Tick};
+use redrive::{Action, Effect, Policy, Reason, Safety, Tick};
 use redrive_sim::Script;
 
 use crate::scene::{HOUR, LOST, NOW, REFUSED, STEADY, gave_up, ms, send, waiting};
@@ -63,4 +63,21 @@ fn work_that_outlives_a_call_is_repeated_only_while_its_key_is_trusted() {
     assert_eq!(forbids(Safety::Keyed, 23 * HOUR), Some(Reason::KeyExpired));
     assert_eq!(forbids(Safety::Once, 0), Some(Reason::UnsafeToRepeat));
     assert_eq!(forbids(Safety::Repeatable, 48 * HOUR), None);
+}
+
+#[test]
+fn a_key_that_never_expires_is_trusted_after_any_time_even_an_unknown_one() {
+    let policy = PATIENT.keys_never_expire();
+    let mut call = waiting(&policy, Safety::Keyed, LOST);
+    call.suspended(redrive::Millis(u32::MAX));
+    assert!(matches!(call.poll(Tick(500 * HOUR)), Action::Send { attempt: 2, .. }));
+
+    // The snapshot may be older than the setting.
+    let snapshot = waiting(&PATIENT, Safety::Keyed, LOST).snapshot(None, Tick(0), Some(NOW));
+    let next_year = redrive::UnixTime::from_millis(NOW.as_millis() + 9000 * i64::from(HOUR));
+    for wall in [None, Some(next_year)] {
+        assert!(!matches!(snapshot.resume(&policy, wall).poll(Tick(0)), Action::GiveUp(_)));
+        assert!(matches!(snapshot.resume(&PATIENT, wall).poll(Tick(0)), Action::GiveUp(_)));
+    }
+    assert_eq!(policy.forbids_repeat(Safety::Keyed, NOW, next_year), None);
 }

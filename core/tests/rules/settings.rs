@@ -239,3 +239,11 @@ fn a_rate_with_no_period_or_an_unclear_count_is_refused() {
         refused(&format!(r#"{{"rate": {value}}}"#), "`rate` to be requests in a period");
     }
 }
+
+#[test]
+fn only_the_word_forever_says_that_keys_never_expire() {
+    assert_eq!(json(r#"{"key_lifetime": "forever"}"#), DEFAULT.keys_never_expire());
+    for unclear in [r#""none""#, "false", "null"] {
+        refused(&format!(r#"{{"key_lifetime": {unclear}}}"#), "key_lifetime");
+    }
+}

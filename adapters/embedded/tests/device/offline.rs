@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redrive_embedded::{Checkpoint, Elapsed, Retry, Tick};
-use sensor::{POLICY, Readings, StorageError};
+use sensor::{Readings, StorageError, report};
 
 use crate::board::Flash;
 use crate::hub::{HOUR, Hub, Link, MINUTE, Reply, URL};
@@ -18,13 +18,14 @@ pub(crate) struct Sensor<'a, 'h> {
     /// The readings whose storing has ended.
     pub(crate) taken: Vec<String>,
     awake: u64,
+    knows_time: bool,
 }
 
 impl<'a, 'h> Sensor<'a, 'h> {
     pub(crate) fn new(hub: &'a Hub<'h>, pages: usize, seed: u32) -> Self {
         let (flash, entropy) = (Flash::new(pages, &hub.power), fastrand::Rng::with_seed(1));
         let (retained, taken) = ([0; Checkpoint::LEN], Vec::new());
-        Self { hub, flash, retained, seed, entropy, wakes: 0, taken, awake: 0 }
+        Self { hub, flash, retained, seed, entropy, wakes: 0, taken, awake: 0, knows_time: true }
     }
 
     /// Takes a reading, reports, and sleeps. Gives whether all were sent, unless the power fails.
@@ -32,9 +33,12 @@ impl<'a, 'h> Sensor<'a, 'h> {
         let (time, boot) = (&self.hub.time, self.hub.time.now());
         let uptime = || Duration::from_millis(time.now());
         let clock = || Tick((time.now() - boot) as u32);
-        let mut retry = Retry::new(time.clone(), clock, self.seed).policy(POLICY);
+        let mut retry = Retry::new(time.clone(), clock, self.seed);
         if let Ok(checkpoint) = Checkpoint::from_bytes(&self.retained) {
-            retry.restore(&checkpoint, Elapsed::Uptime(uptime()));
+            retry.restore(
+                &checkpoint,
+                if self.knows_time { Elapsed::Uptime(uptime()) } else { Elapsed::Unknown },
+            );
         }
         self.wakes += 1;
         let left = time.run(self.hub.power.during(async {
@@ -44,7 +48,7 @@ impl<'a, 'h> Sensor<'a, 'h> {
                 Ok(()) => self.taken.push(body),
                 Err(error) => assert_eq!(error, StorageError::<Flash>::FullStorage),
             }
-            readings.report(&mut retry, &mut self.hub.client(), URL).await.unwrap()
+            report(&mut retry, &mut self.hub.client(), URL, &mut readings).await.unwrap()
         }));
         self.retained = match left {
             Some(_) => retry.checkpoint().at(uptime()).to_bytes(),
@@ -106,4 +110,32 @@ fn only_a_reading_that_the_server_will_never_take_is_dropped() {
     let mut sensor = Sensor::new(&hub, 4, 1);
     assert_eq!([sensor.wake(), sensor.wake()], [Some(false), Some(true)]);
     assert_eq!(Vec::from_iter(hub.seen.borrow().iter().map(|seen| &seen.body)), ["1", "1", "2"]);
+}
+
+#[test]
+fn no_reading_is_lost_to_503s_however_long_they_last_or_the_power_is_off() {
+    for (down, off, knows_time) in
+        [(MINUTE, 0, false), (48 * HOUR, 0, true), (MINUTE, 2000 * HOUR, true)]
+    {
+        let hub = Hub::new(|seen| Reply::status(if seen.at < down { 503 } else { 201 }));
+        let mut sensor = Sensor { knows_time, ..Sensor::new(&hub, 64, 1) };
+        assert_eq!(sensor.wake(), Some(false));
+        hub.time.run(hub.time.sleep(off));
+        if !knows_time {
+            sensor.wake();
+            sensor.knows_time = true;
+        }
+        assert!((0..600).any(|_| sensor.wake() == Some(true)));
+        let seen = hub.seen.borrow();
+        let accepted = seen.iter().filter(|seen| seen.at >= down).map(|seen| seen.body.clone());
+        assert_eq!(Vec::from_iter(accepted), sensor.taken);
+    }
+}
+
+#[test]
+fn the_manual_shows_the_code_that_is_tested() {
+    let tested = include_str!("../../../../tests/firmware/sensor/src/report.rs");
+    let (_, code) = tested.split_once("\n\n").unwrap();
+    let manual = include_str!("../../../../docs/firmware.md");
+    assert!(manual.contains(&format!("```rust\n{code}```")));
 }

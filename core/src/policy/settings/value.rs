@@ -89,6 +89,8 @@ impl Expect {
             }
             Setting::Growth => self.factor(text.trim().parse().ok()?),
             _ if self.can_be_off() && same(text, "none") => self.switch(false),
+            // "none" could be taken to mean that the server keeps no keys.
+            Setting::KeyLifetime if same(text, "forever") => Some(Value::Switch(false)),
             Setting::Rate => super::rate::parse(text).map(|(count, per)| Value::Rate(count, per)),
             setting if setting.is_time() => self.time(duration(text)?),
             _ => None,

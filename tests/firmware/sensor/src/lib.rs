@@ -3,15 +3,12 @@
 #![no_std]
 
 mod readings;
+mod report;
 mod update;
 
 pub use readings::Readings;
-use redrive_embedded::Policy;
+pub use report::report;
 pub use update::Update;
-
-/// After a power cut nothing tells how old a key is, so the server must keep each one for good, as
-/// a unique column beside its reading.
-pub const POLICY: Policy = Policy::DEVICE.key_lifetime(Policy::MAX_TIME);
 
 /// A failure of the flash `F`, or of what is stored in it.
 pub type StorageError<F> =

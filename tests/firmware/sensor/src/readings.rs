@@ -1,11 +1,8 @@
 //! The queue of readings, each stored in one record with its key.
 
-use core::time::Duration;
-
-use embedded_hal_async::delay::DelayNs;
 use embedded_storage_async::nor_flash::MultiwriteNorFlash;
-use redrive_embedded::http::{Connect, Problem, Queue, Queued, Request, Stopped};
-use redrive_embedded::{Key, Reason, Retry, Tick};
+use redrive_embedded::Key;
+use redrive_embedded::http::{Queue, Queued};
 use sequential_storage::cache::{Cache, Uncached};
 use sequential_storage::queue::{QueueConfig, QueueStorage};
 
@@ -36,33 +33,6 @@ impl<F: MultiwriteNorFlash> Readings<F> {
         record[..KEY].copy_from_slice(Key::from_entropy(entropy).as_bytes());
         record[KEY..].copy_from_slice(body);
         self.storage.push(record, false).await
-    }
-
-    /// Sends them all. If some are left, gives how long to leave the server alone.
-    pub async fn report(
-        &mut self,
-        retry: &mut Retry<impl DelayNs, impl Fn() -> Tick>,
-        client: &mut impl Connect,
-        url: &str,
-    ) -> Result<Option<Duration>, StorageError<F>> {
-        let mut buffer = [0; 512];
-        loop {
-            let request = Request::post(url, b"").headers(&[("content-type", "application/json")]);
-            let error = match retry.drain(client, request, self, &mut buffer).await {
-                Ok(()) => return Ok(None),
-                Err(Stopped::Storage(error)) => return Err(error),
-                Err(Stopped::Call(error)) => error,
-            };
-            match (error.retry_in(), error.last_error()) {
-                (Some(wait), _) => return Ok(Some(wait)),
-                // The server will never take this reading, which must not hold up the others.
-                (None, Some(Problem::Status(400 | 413 | 422))) => self.pop().await?,
-                // This server forgets no key, so even a reading from a month ago can go again.
-                _ if error.reason() == Reason::KeyExpired => _ = retry.abandon(),
-                // Any other refusal, such as a 401, is for a person to mend, and loses nothing.
-                (None, _) => return Ok(Some(Duration::from_secs(3600))),
-            }
-        }
     }
 }
 

@@ -18,13 +18,13 @@ use embassy_net::{Config, Ipv4Address, Ipv4Cidr, Stack, StackResources, StaticCo
 use redrive_embedded::http::reqwless::client::HttpClient;
 use redrive_embedded::{Checkpoint, Elapsed, Key, Retry};
 use semihosting::println;
-use sensor::{POLICY, Readings, Update};
+use sensor::{Readings, Update, report};
 
 const PERIOD: Duration = Duration::from_secs(300);
 const SERIAL_NUMBER: u32 = 4711;
 
 async fn wake(stack: Stack<'_>) -> ! {
-    let mut retry = Retry::embassy(SERIAL_NUMBER).policy(POLICY);
+    let mut retry = Retry::embassy(SERIAL_NUMBER);
     if let Ok(checkpoint) = Checkpoint::from_bytes(&retained()) {
         retry.restore(&checkpoint, Elapsed::Slept(PERIOD));
     }
@@ -41,7 +41,7 @@ async fn wake(stack: Stack<'_>) -> ! {
         Err(error) => println!("could not queue {reading}: {error:?}"),
     }
 
-    match readings.report(&mut retry, &mut client, "http://10.0.2.100/readings").await {
+    match report(&mut retry, &mut client, "http://10.0.2.100/readings", &mut readings).await {
         Ok(None) => {
             let (image, notes) = (Flash::open(c"image", 64).await, Flash::open(c"notes", 2).await);
             let (mut update, url) = (Update::open(image, notes), "http://10.0.2.100/update");
