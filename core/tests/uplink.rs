@@ -188,7 +188,7 @@ fn version_1_opens_with_the_callers_own_key_or_with_none() {
     assert_eq!(inherited(keyed, Safety::Keyed, request("a")), Ok(NotApplied));
     let once = include_bytes!("fixtures/checkpoint-v1-no-key.bin");
     assert_eq!(inherited(once, Safety::Once, request("a")), Ok(Unknown));
-    assert_eq!(inherited(once, Safety::Keyed, own("reading-7")), Err(OtherWrite));
+    assert_eq!(inherited(once, Safety::Keyed, request("a")), Err(OtherWrite));
 }
 
 #[test]
@@ -313,9 +313,8 @@ fn another_write_takes_the_place_of_the_kept_one_only_if_that_cannot_cause_a_dup
         let call = ended(&mut uplink, safety, outcome);
         uplink.keep(&call, kept, None, Tick(0));
         let bytes = uplink.checkpoint(Tick(0)).to_bytes();
-        for other in [request("b"), own("b")] {
-            assert_eq!(inherited(&bytes, safety, other), next, "{safety:?} after {outcome:?}");
-        }
+        assert_eq!(inherited(&bytes, safety, request("b")), next, "{safety:?} after {outcome:?}");
+        assert_eq!(inherited(&bytes, Safety::Keyed, own("b")), Ok(NotApplied));
         assert_eq!(inherited(&bytes, Safety::Read, request("b")), Ok(NotApplied));
     }
 }

@@ -70,7 +70,8 @@ impl<'a, E, X> Options<'a, E, X> {
     /// [`Retry::abandon`](crate::Retry::abandon) between them.
     ///
     /// One write is kept at a time. While that one may have been applied and has no key of your
-    /// own, any other resumable write is [rejected](crate::Rejection::OtherWrite).
+    /// own, it keeps its place. Another resumable write then goes without being kept if it is
+    /// repeatable or has a key of your own, and is [rejected](crate::Rejection::OtherWrite) if not.
     pub fn resumable(mut self) -> Self {
         self.terms.stored = Some(&InUplink);
         self.terms.is_resumable = true;

@@ -32,6 +32,11 @@ pub(super) fn can_go_on(call: &Call) -> bool {
     }
 }
 
+/// Whether a write could be done twice if it were forgotten and then made again.
+pub(super) fn needs_keeping(safety: Safety, identity: Identity) -> bool {
+    safety == Safety::Once || (safety == Safety::Keyed && identity.source != Source::Key)
+}
+
 impl Unfinished {
     pub(super) fn of(
         call: &Call,
@@ -61,7 +66,8 @@ impl Unfinished {
 
     /// Whether only this record keeps the write from being done twice, if it is made again.
     pub(super) fn prevents_duplicate(&self) -> bool {
-        matches!(self.safety, Safety::Keyed | Safety::Once)
+        // One with the caller's own key is kept even after its end, so it would never make room.
+        needs_keeping(self.safety, self.identity)
             && self.effect != Effect::NotApplied
             && self.identity.source != Source::Key
     }

@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::countdown::Countdown;
 use super::identity::Identity;
-use super::unfinished::{Unfinished, can_go_on};
+use super::unfinished::{Unfinished, can_go_on, needs_keeping};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::hint::Hint;
@@ -132,9 +132,10 @@ impl Uplink {
 
     /// Keeps a write for [`Uplink::resume`] if it is unfinished, and else forgets the one that was
     /// kept. Call it after each step. `entropy` is what its key was made of, if that was generated.
-    /// A read needs no keeping, so it changes nothing.
+    /// A read needs no keeping, so it changes nothing. Nor does a write take the place of another
+    /// that could then be done twice.
     pub fn keep(&mut self, call: &Call, identity: Identity, entropy: Option<[u8; 16]>, now: Tick) {
-        if call.safety != Safety::Read {
+        if call.safety != Safety::Read && !self.is_taken(call, identity) {
             self.unfinished = Unfinished::of(call, identity, entropy, now);
         }
     }
@@ -144,24 +145,26 @@ impl Uplink {
     /// attempts and the key's age. Gives the entropy of the key, if that was generated.
     ///
     /// # Errors
-    /// If the call is another write, and would take the place of one that may have been applied
-    /// and has no key of the caller's own. Send nothing, and do not [keep](Uplink::keep) it.
+    /// If the call is safe only while it is kept, and the place is taken by another such write,
+    /// which may have been applied. Send nothing.
     pub fn resume(
         &self,
         call: &mut Call,
         identity: Identity,
         now: Tick,
     ) -> Result<Option<[u8; 16]>, OtherWrite> {
-        match &self.unfinished {
-            Some(kept) if kept.is(call, identity) => {
-                kept.pass_to(call, now);
-                Ok(kept.entropy)
-            }
-            Some(kept) if kept.prevents_duplicate() && call.safety != Safety::Read => {
-                Err(OtherWrite)
-            }
-            _ => Ok(None),
+        if self.is_taken(call, identity) && needs_keeping(call.safety, identity) {
+            return Err(OtherWrite);
         }
+        let kept = self.unfinished.as_ref().filter(|kept| kept.is(call, identity));
+        Ok(kept.and_then(|kept| {
+            kept.pass_to(call, now);
+            kept.entropy
+        }))
+    }
+
+    fn is_taken(&self, call: &Call, identity: Identity) -> bool {
+        self.unfinished.is_some_and(|kept| kept.prevents_duplicate() && !kept.is(call, identity))
     }
 
     /// Forgets the call that was kept, and gives what it may have done.

@@ -160,7 +160,9 @@ fn the_unfinished_call_is_not_taken_for_another() {
     assert_eq!(attempts(keyed()).retry_in(), None);
     assert_eq!(attempts(keyed().resumable()).generated_key(), Some(Key::from_entropy([0; 16])));
 
-    assert_eq!(attempts(keyed().key(&a).resumable()).reason(), Reason::Rejected);
+    // A write with its own key goes, and leaves the place to the one that has none.
+    assert_eq!(attempts(keyed().key(&a).resumable()).attempts(), 1);
+    assert_eq!(attempts(keyed().resumable()).generated_key(), Some(Key::from_entropy([0; 16])));
     assert_eq!(retry.abandon(), Some(Unknown));
 
     let mut attempts = |options| retry.call_blocking(options, |_| Err::<(), ()>(())).unwrap_err();
