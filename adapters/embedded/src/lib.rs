@@ -18,7 +18,7 @@
 //! |---|---|
 //! | `embassy-time` | `Retry::embassy` |
 //! | `reqwless` | `Retry::send`, `Retry::drain`, `Retry::download` and the `http` module; needs Rust 1.91 |
-//! | `embedded-tls` | `http::TlsClient`, for `https` URLs |
+//! | `embedded-tls` | `http::TlsClient`, for `https` URLs under a pre-shared key |
 //! | `postcard` | `Snapshot::to_bytes` and `Snapshot::from_bytes` |
 //! | `defmt` | `defmt::Format` for the public types |
 #![no_std]

@@ -76,12 +76,7 @@ impl Io<'_> {
                 written => written,
             },
             (Self::Flush, connection) => connection.flush().await.map(|()| 0),
-            // reqwless makes `close_notify` an error like any other. A close without it stays one.
-            #[cfg(feature = "embedded-tls")]
-            (Self::Read(room), HttpConnection::Tls(tls)) => match tls.read(room).await {
-                Err(embedded_tls::TlsError::ConnectionClosed) => Ok(0),
-                read => read.map_err(|error| embedded_io_async::Error::kind(&error)),
-            },
+            // reqwless makes `close_notify` an error. It stays one, since it may be forged.
             (Self::Read(room), connection) => connection.read(room).await,
         }
     }

@@ -26,4 +26,4 @@ pub use reqwless;
 pub use response::Response;
 pub use stopped::Stopped;
 #[cfg(feature = "embedded-tls")]
-pub use tls::TlsClient;
+pub use tls::{PreSharedKey, TlsClient};

@@ -2,6 +2,7 @@
 
 mod functions;
 mod network;
+mod psk;
 mod requests;
 mod responses;
 mod sockets;
