@@ -111,7 +111,12 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                     return Ok(None);
                 }
                 (Ok(()), Some(status)) if exchange.is_in_body() => status,
-                (Ok(()), Some(status)) if is_resumed && Download::is_answer(status) => status,
+                // Its head says that the file has changed, so its body need not fit or arrive.
+                (Ok(()) | Err(Break::TimedOut | Break::Problem(_)), Some(status @ 400..))
+                    if is_resumed && Download::is_answer(status) =>
+                {
+                    status
+                }
                 _ => {
                     exchange.conclude(ended);
                     continue;

@@ -315,7 +315,7 @@ fn a_whole_file_is_replaced_by_a_new_version_of_any_size_even_with_no_retry() {
 #[test]
 fn a_file_that_fails_the_precondition_of_its_date_begins_again() {
     let (date, new) = ("Thu, 14 Jan 2027 08:00:00 GMT", file(2, 3000));
-    let hub = Hub::playing([Reply::status(412), whole(&new)]);
+    let hub = Hub::playing([Reply::new(412, "", &[b'x'; 500]), whole(&new)]);
     assert_eq!(check_for_update(&hub, &file(1, 3000), date), new);
     assert_eq!(hub.seen.borrow()[0].header("if-unmodified-since"), Some(date));
 }
