@@ -288,7 +288,7 @@ impl Call {
     /// Says that the machine was suspended for this long, which its ticks did not count. The
     /// server's memory of the key has aged all the same.
     pub fn suspended(&mut self, span: Millis) {
-        self.left.key_trust = self.left.key_trust.saturating_sub(span.0);
+        self.left.trust_key_for(self.left.key_trust.saturating_sub(span.0));
     }
 
     /// What the call may have done so far.
@@ -374,7 +374,7 @@ impl Call {
     #[inline]
     pub(super) fn age(&mut self, span: u32) {
         self.wait = self.wait_after(span);
-        self.left.key_trust = self.left.key_trust.saturating_sub(span);
+        self.left.trust_key_for(self.left.key_trust.saturating_sub(span));
         if self.left.has_deadline() {
             self.left.deadline = self.left.deadline.saturating_sub(span);
         }

@@ -10,6 +10,9 @@ pub(crate) const BACKSTOP: u32 = 600_000;
 /// How long connecting may take, unless a longer timeout is set.
 const CONNECT: u32 = 30_000;
 
+/// The trust in a key that the server never forgets. No lifetime is as long.
+pub(crate) const FOREVER: u32 = u32::MAX;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Schedule {
@@ -28,7 +31,7 @@ pub(crate) struct Schedule {
     pub(crate) timeout: u32,
     pub(crate) deadline: u32,
     pub(crate) max_hint: u32,
-    /// How long a key is trusted: its lifetime less the margin.
+    /// How long a key is trusted: its lifetime less the margin, or [`FOREVER`].
     pub(crate) key_trust: u32,
     pub(crate) rate: Option<Rate>,
 }
@@ -103,6 +106,14 @@ impl Schedule {
     #[inline]
     pub(crate) const fn has_deadline(&self) -> bool {
         matches!(self.deadline_kind, DeadlineKind::Soft | DeadlineKind::Hard)
+    }
+
+    /// Trusts the key for only `left` more, unless it never expires.
+    #[inline]
+    pub(crate) fn trust_key_for(&mut self, left: u32) {
+        if self.key_trust != FOREVER {
+            self.key_trust = left;
+        }
     }
 
     /// The ceiling of the next wait. The one after it is larger by the growth factor.

@@ -1,10 +1,10 @@
 //! A call that was put off, reduced to what decides whether it may go out again.
 
+use super::identity::{Identity, Source};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::machine::{Call, Phase};
 use crate::call::safety::Safety;
-use crate::checksum::checksum;
 use crate::countdown::Countdown;
 use crate::time::Tick;
 
@@ -15,8 +15,7 @@ pub(super) struct Unfinished {
     pub(super) effect: Effect,
     pub(super) attempts: u32,
     pub(super) key_trust: Countdown,
-    /// Tells the caller's own key from another. The key itself stays with the request.
-    pub(super) key_checksum: u32,
+    pub(super) identity: Identity,
     /// What a generated key was made of.
     pub(super) entropy: Option<[u8; 16]>,
 }
@@ -33,20 +32,22 @@ pub(super) fn can_go_on(call: &Call) -> bool {
     }
 }
 
-fn checksum_of(key: Option<&[u8]>) -> u32 {
-    checksum(key.unwrap_or_default().iter().copied())
+/// Whether a write could be done twice if it were forgotten and then made again.
+pub(super) fn needs_keeping(safety: Safety, identity: Identity) -> bool {
+    safety == Safety::Once || (safety == Safety::Keyed && identity.source != Source::Key)
 }
 
 impl Unfinished {
     pub(super) fn of(
         call: &Call,
-        key: Option<&[u8]>,
+        identity: Identity,
         entropy: Option<[u8; 16]>,
         now: Tick,
     ) -> Option<Self> {
         // The caller's own key tells a later call from this one, so even a final failure can be
         // kept. If that request is made again, its key is then no younger than it is.
-        let is_kept = can_go_on(call) || (key.is_some() && call.phase != Phase::Done);
+        let is_kept =
+            can_go_on(call) || (identity.source == Source::Key && call.phase != Phase::Done);
         let mut call = is_kept.then(|| call.clone())?;
         call.catch_up(now);
         Some(Self {
@@ -54,13 +55,21 @@ impl Unfinished {
             effect: call.effect(),
             attempts: call.attempts,
             key_trust: Countdown { span: call.left.key_trust, from: now },
-            key_checksum: checksum_of(key),
+            identity,
             entropy,
         })
     }
 
-    pub(super) fn is(&self, call: &Call, key: Option<&[u8]>) -> bool {
-        self.safety == call.safety && self.key_checksum == checksum_of(key)
+    pub(super) fn is(&self, call: &Call, identity: Identity) -> bool {
+        self.safety == call.safety && self.identity.admits(identity)
+    }
+
+    /// Whether only this record keeps the write from being done twice, if it is made again.
+    pub(super) fn prevents_duplicate(&self) -> bool {
+        // One with the caller's own key is kept even after its end, so it would never make room.
+        needs_keeping(self.safety, self.identity)
+            && self.effect != Effect::NotApplied
+            && self.identity.source != Source::Key
     }
 
     /// Makes a new call this one's continuation.
@@ -71,7 +80,7 @@ impl Unfinished {
         if self.effect == Effect::NotApplied {
             return;
         }
-        call.left.key_trust = self.key_trust.left(now);
+        call.left.trust_key_for(self.key_trust.left(now));
         if self.safety == Safety::Once {
             let _ = call.give_up(Reason::UnsafeToRepeat);
         }

@@ -66,7 +66,8 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
     ) -> Exchange<'r, 'a, 'buffer, Self, X> {
         let safety = message.safety(terms.policy.unwrap_or(&self.policy), terms.safety, key);
         let key = key.or(message.header(Key::HEADER));
-        let mut run = self.start(terms, safety.unwrap_or(redrive::Safety::Once), key);
+        let request = [message.method.as_str().as_bytes(), message.url.as_bytes(), message.body];
+        let mut run = self.start(terms, safety.unwrap_or(redrive::Safety::Once), key, &request);
         if let Err(problem) = message.check() {
             run.reject(problem);
         } else if let Err(error) = safety {
@@ -201,6 +202,24 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         let is_followed = redirect::is_followed(safety, method, self.inbox.status()?, true);
         self.hops = Some(self.hops + 1).filter(|&hops| is_followed && hops <= MOST_HOPS)?;
         self.inbox.redirect(|location| self.message.path_within_origin(location))
+    }
+
+    /// The attempt goes on with a new request to the first URL.
+    pub(super) fn ask_again(&mut self) {
+        self.inbox.clear();
+        (self.stage, self.hops) = (Stage::Redirected, 0);
+        self.renew_timeout();
+    }
+
+    /// The path that the response came from.
+    pub(super) fn path(&self) -> &[u8] {
+        self.message.path(self.inbox.path())
+    }
+
+    pub(super) fn renew_timeout(&mut self) {
+        self.run.read_clock();
+        self.run.call.restart_timer(self.run.began);
+        self.run.timeout = self.run.call.time_left(self.run.began);
     }
 
     fn time_left(&self) -> Millis {

@@ -9,7 +9,7 @@ use http::request::Parts;
 use http::{Method, Response};
 use http_body::Body;
 use redrive::body::{ERROR_BYTES, READ_AHEAD_TIME, SMALL_BYTES, is_live};
-use redrive::{Action, Answer, Effect, Outcome, Safety};
+use redrive::{Action, Answer, Download, Effect, Outcome, Safety};
 use web_time::Instant;
 
 use super::fault::Fault;
@@ -38,6 +38,8 @@ pub(super) struct Fetch {
     pub(super) joint: Option<Box<Joint>>,
     /// The furthest that a download has come, in any version of its file.
     pub(super) furthest: u64,
+    /// How many redirects its attempts have followed.
+    pub(super) redirects: u32,
     /// The last error of any attempt.
     pub(super) error: Option<Own<BoxError>>,
     /// Whether the last attempt ended with that error, or was cut.
@@ -90,7 +92,10 @@ impl Fetch {
                 let mut limit = Limit::new(&run.call, run.clock.latest, now, timeout);
                 (limit.cancel, limit.upload) =
                     (terms.options.cancel_signal().cloned(), self.upload.clone());
-                let span = trace::Span::new(&self.head, run.call.attempts());
+                let span = trace::Span::new(
+                    &self.head,
+                    (run.call.attempts() - 1).saturating_add(self.redirects),
+                );
                 let mut reached = false;
                 let head = if matches!(begun, Some(None)) {
                     (begun, reached) = (None, true);
@@ -196,7 +201,7 @@ impl Fetch {
                 ),
                 None => None,
             };
-            let Self { head: original, replayable, crosses_origins, .. } = &*self;
+            let Self { head: original, replayable, crosses_origins, .. } = self;
             let (joint, replayable, crosses_origins) =
                 (self.joint.as_deref(), *replayable, *crosses_origins);
             let hops = &Hops {
@@ -216,7 +221,7 @@ impl Fetch {
                 (_, delay) => Received::new(Box::pin(hedged::<T, X>(hops, terms, delay)).await?),
             };
             if received.response.status().is_redirection() {
-                received = Box::pin(hops.follow::<T>(received)).await?;
+                received = Box::pin(hops.follow::<T>(received, &mut self.redirects)).await?;
             }
             *into = Some(received);
             Ok(())
@@ -232,9 +237,7 @@ impl Fetch {
         limit: &Limit,
     ) -> impl Future<Output = Result<Outcome, Halt>> {
         async move {
-            if self.joint.is_some()
-                && matches!(received.response.status().as_u16(), 200 | 206 | 416)
-            {
+            if self.joint.is_some() && Download::is_answer(received.response.status().as_u16()) {
                 self.rejoin(&mut received.response)?;
             }
             let mut outcome = classify(terms, &received.response, &[], limit);
@@ -270,7 +273,7 @@ impl Fetch {
     #[cold]
     fn rejoin<B>(&mut self, response: &mut Response<B>) -> Result<(), Fault> {
         let Some(joint) = &mut self.joint else { return Ok(()) };
-        let Err(error) = joint.rejoin(response) else { return Ok(()) };
+        let Err(error) = joint.rejoin(&self.head.uri, response) else { return Ok(()) };
         if joint.held.is_none() || joint.is_stored {
             return Err(Fault::new(Outcome::permanent(Effect::Applied), error));
         }
@@ -331,7 +334,7 @@ impl Fetch {
             return Ok(());
         }
         if self.joint.is_none() && self.head.method == Method::GET && !received.body.is_empty() {
-            self.joint = Joint::begin(&received.response);
+            self.joint = Joint::begin(&self.head.uri, &received.response);
         }
         if let Some(joint) = &mut self.joint {
             if joint.hold(received) > most {

@@ -12,7 +12,7 @@ use super::limit::Limit;
 use super::plan::KEY;
 use super::received::Received;
 use super::redirect::Redirect;
-use super::transport::Transport;
+use super::transport::{FinalPath, Transport};
 use crate::BoxError;
 use crate::setup::Setup;
 use crate::timer::Timer;
@@ -43,6 +43,7 @@ impl<X: Transport> Hops<'_, X> {
     pub(super) async fn follow<T: Timer>(
         &self,
         mut received: Received<X::Body>,
+        followed: &mut u32,
     ) -> Result<Received<X::Body>, Fault> {
         let mut previous = None;
         while let Some(next) = self.redirect(previous.as_ref(), &received.response) {
@@ -54,7 +55,10 @@ impl<X: Transport> Hops<'_, X> {
             let mut head = self.original.clone();
             self.prepare(&mut head, Some(&next))
                 .map_err(|error| Fault::new(Outcome::permanent(Effect::NotApplied), error))?;
+            *followed = followed.saturating_add(1);
+            let path = FinalPath(next.uri.path().into());
             received = Received::new(self.transport.send(head, self.limit).await?);
+            received.response.extensions_mut().get_or_insert(path);
             previous = Some(next);
         }
         Ok(received)
