@@ -1,13 +1,17 @@
 //! Plain functions, under a paused clock.
 
+use std::cell::Cell;
 use std::convert::Infallible;
+use std::fmt::{Debug, Display};
 use std::future::{pending, ready};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use redrive::Effect::{NotApplied, Unknown};
 use redrive::{Key, Millis, Outcome, Policy, Reason, Safety, TimeLimit};
-use redrive_tokio::{Breaker, Driver, Options, Retry, Scope, retry, retry_if, retry_with};
+use redrive_tokio::{
+    BoxError, Breaker, Driver, Error, Options, Retry, Scope, retry, retry_if, retry_with,
+};
 use tokio::time::sleep;
 
 const fn secs(seconds: u64) -> Duration {
@@ -116,12 +120,13 @@ async fn a_timeout_is_a_case_of_its_own_that_still_holds_the_last_error() {
         1 => Err::<(), _>("refused"),
         _ => pending().await,
     };
-    let error = retry(Safety::Read, function).await.unwrap_err();
+    let options = Options::new(Safety::Read).policy(Policy::DEFAULT.attempt_timeout(secs(5)));
+    let error = retry(options, function).await.unwrap_err();
     assert_eq!(
         (error.attempts(), error.reason(), error.last_error()),
-        (4, Reason::Deadline, Some(&"refused"))
+        (7, Reason::AttemptsExhausted, Some(&"refused"))
     );
-    assert_eq!(error.time_limit(), Some(TimeLimit::DefaultTimeout(Millis(600_000))));
+    assert_eq!(error.time_limit(), Some(TimeLimit::AttemptTimeout(Millis(5000))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -143,7 +148,7 @@ async fn a_future_that_never_yields_its_budget_still_times_out() {
             tokio::task::coop::consume_budget().await;
         }
     };
-    let call = tokio::spawn(retry(Safety::Once, spin));
+    let call = tokio::spawn(retry(Options::new(Safety::Once).deadline(secs(600)), spin));
     tokio::task::yield_now().await;
     tokio::time::advance(secs(601)).await;
     assert_eq!(call.await.unwrap().unwrap_err().reason(), Reason::UnsafeToRepeat);
@@ -159,12 +164,50 @@ async fn one_liners_share_nothing_so_dead_hosts_do_not_starve_a_healthy_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_inner_failure_that_is_returned_ends_the_outer_call_however_it_is_wrapped() {
-    let mut cache = Connection { failures: 100 };
-    let function =
-        async |cache: &mut Connection, _| anyhow::Context::context(cache.retried().await, "cache");
-    let outer = retry_with(Safety::Read, &mut cache, function, |_| true);
-    assert_eq!((outer.await.unwrap_err().attempts(), cache.failures), (1, 100 - 7));
+async fn an_inner_failure_ends_the_outer_call_if_that_can_see_it_and_else_is_tried_once_more_each_time()
+ {
+    async fn runs<E: Debug + Display + 'static>(wrap: impl Fn(Error<String>) -> E) -> u32 {
+        let runs = Cell::new(0);
+        let inner = |_| ready(Err::<(), _>(runs.replace(runs.get() + 1).to_string()));
+        let outer =
+            retry(Safety::Read, |_| async { retry(Safety::Read, inner).await.map_err(&wrap) });
+        outer.await.unwrap_err();
+        runs.get()
+    }
+    assert_eq!(runs(|error| error).await, 7);
+    assert_eq!(runs(BoxError::from).await, 7);
+    assert_eq!(runs(|error| io::Error::other(error.boxed())).await, 7);
+    assert_eq!(runs(anyhow::Error::from).await, 7 + 6);
+    assert_eq!(runs(|error| error.to_string()).await, 7 + 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_write_in_doubt_is_not_run_again_whatever_becomes_of_its_error() {
+    let charges = Cell::new(0);
+    let charge = async |ends: bool| {
+        charges.set(charges.get() + 1);
+        if ends { Err::<(), _>("lost") } else { pending().await }
+    };
+    for (safety, ends) in [(Safety::Once, true), (Safety::Once, false), (Safety::Keyed, false)] {
+        // The write is two calls deep, and either fails or is dropped in flight.
+        let middle = |_| async {
+            let write = retry_if(safety, |_| charge(ends), |_| false);
+            let _ = tokio::time::timeout(secs(1), write).await;
+            Err::<(), _>("something else")
+        };
+        let outer = retry(Safety::Read, |_| async {
+            retry(Safety::Read, middle).await.map_err(|_| "other")
+        });
+        let error = outer.await.unwrap_err();
+        assert_eq!((error.reason(), charges.take()), (Reason::UnsafeToRepeat, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_write_that_was_not_applied_leaves_the_outer_call_its_retries() {
+    let refused = |_: &&str| Outcome::permanent(NotApplied);
+    let write = async |_| retry_if(Safety::Once, |_| ready(Err::<(), _>("no")), refused).await;
+    assert_eq!(retry(Safety::Repeatable, write).await.unwrap_err().attempts(), 7);
 }
 
 #[tokio::test(start_paused = true)]
@@ -201,8 +244,8 @@ async fn an_inner_call_is_cut_by_a_timeout_that_was_set_and_not_by_the_default()
 
 /// With tokio's own 104 bytes, its task then takes 512, as one of backon's with a timeout does.
 #[test]
-fn a_call_takes_at_most_408_bytes() {
+fn a_call_takes_at_most_640_bytes() {
     let driver = Driver::default();
     let call = driver.run(Safety::Read, |_| ready(io::Result::Ok(())));
-    assert!(size_of_val(&call) <= 408, "{}", size_of_val(&call));
+    assert!(size_of_val(&call) <= 640, "{}", size_of_val(&call));
 }

@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use redrive::{Effect, Jitter, Outcome, Policy, Reason, Safety, TimeLimit};
+use redrive::{Effect, Jitter, Millis, Outcome, Policy, Reason, Safety, TimeLimit};
 use redrive_std::adapter::Timer;
 use redrive_tokio::{Cancel, ReconnectOptions, Retry, Steps, reconnect};
 use tokio::time::{sleep, timeout};
@@ -34,7 +34,7 @@ fn watched() -> (ReconnectOptions, Arc<Mutex<Vec<u128>>>) {
 #[test]
 fn steps_give_the_backoff_or_the_hint_until_no_retry_is_left() {
     let mut steps = Steps::new(&STEADY.retries(2), Safety::Read);
-    assert_eq!((steps.attempt(), steps.timeout()), (1, secs(30)));
+    assert_eq!((steps.attempt(), steps.timeout()), (1, Millis::MAX.into()));
     assert_eq!(steps.failed(true), Ok(Duration::from_millis(300)));
     let hinted = steps.failed(Outcome::THROTTLED.with_hint(secs(10))).unwrap();
     assert!((secs(10)..=secs(11)).contains(&hinted));
@@ -117,11 +117,14 @@ async fn a_loop_whose_functions_borrow_can_be_spawned() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_connect_that_is_slow_is_cut_and_given_longer_and_is_no_sign_of_health() {
-    let (options, waits) = watched();
-    let connect = async || {
-        sleep(secs(100)).await;
-        io::Result::Ok(())
+async fn a_connect_that_is_slow_is_cut_after_30_s_and_is_no_sign_of_health() {
+    let ((options, waits), mut takes) = (watched(), [100, 31, 29].into_iter());
+    let connect = || {
+        let connecting = sleep(secs(takes.next().unwrap()));
+        async {
+            connecting.await;
+            io::Result::Ok(())
+        }
     };
     reconnect(options, connect, async |()| Ok(()), |_| true).await.unwrap();
     assert_eq!(*waits.lock().unwrap(), [500, 1000]);

@@ -58,7 +58,7 @@ async fn each_attempt_is_a_span_and_each_retry_an_event() -> anyhow::Result<()> 
 
     let server =
         FaultServer::start([Step::status(429).header("retry-after", "1"), Step::status(200)]);
-    let client = Adapter::Reqwest.with(Policy::DEFAULT.retries(0));
+    let client = Adapter::Reqwest.with(Policy::DEFAULT.retries(0).shared_pause(true));
     for _ in 0..2 {
         client.call(http::Request::get(server.url("/hunter2")).body("")?).await;
     }

@@ -117,17 +117,14 @@ async fn time_spent_waiting_for_a_permit_is_not_the_attempt_s() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_call_that_works_without_redrive_works_with_the_default() {
-    for (method, seconds, attempts) in [("POST", 500, 1), ("GET", 45, 2), ("GET", 500, 2)] {
+    for (method, seconds) in [("POST", 500), ("GET", 45), ("GET", 599)] {
         let slow = service_fn(move |_: Request<String>| async move {
             sleep(secs(seconds)).await;
             Ok::<_, Infallible>(Response::new(String::new()))
         });
         let request = Request::builder().method(method).body(String::new()).unwrap();
         let response = RetryLayer::default().layer(slow).oneshot(request).await.unwrap();
-        assert_eq!(
-            response.extensions().get::<redrive_tokio::Report>().unwrap().attempts(),
-            attempts
-        );
+        assert_eq!(response.extensions().get::<redrive_tokio::Report>().unwrap().attempts(), 1);
     }
 }
 
@@ -165,7 +162,7 @@ impl http_body::Body for Halting {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_waits_for_a_silent_body_that_could_not_be_fetched_again() {
+async fn the_default_waits_for_a_silent_body() {
     let get = || Request::new(String::new());
     let halting = |_| ready(Ok::<_, Infallible>(Response::new(Halting::new(100))));
     let whole = Driver::default().send(get(), halting).await.unwrap();
@@ -185,8 +182,8 @@ async fn the_default_waits_for_a_silent_body_that_could_not_be_fetched_again() {
         asked_at.borrow_mut().push(began.elapsed().as_secs());
         resumable(request)
     };
-    let _ = Driver::default().send(get(), noting).await;
-    assert_eq!(asked_at.borrow()[..2], [0, 196 + 30], "a download is resumed instead");
+    let _ = Driver::new(Policy::DEFAULT.attempt_timeout(secs(30))).send(get(), noting).await;
+    assert_eq!(asked_at.borrow()[..2], [0, 196 + 30], "with a timeout, it is resumed instead");
 }
 
 #[tokio::test(start_paused = true)]
@@ -287,4 +284,31 @@ fn calls_ride_out_a_partition_and_one_seed_gives_one_trace() {
     assert!(trace.iter().any(|line| line.contains("retrying")), "{trace:#?}");
     assert_eq!(trace, partitioned(7));
     assert_ne!(trace, partitioned(8));
+}
+
+/// Starts a call for each of `calls` at once, and gives the order and the time, in milliseconds, in
+/// which they reach a service that takes one request at a time.
+async fn arrivals(policy: Policy, calls: Vec<Request<String>>) -> Vec<(String, u128)> {
+    let (began, seen) = (Instant::now(), std::sync::Arc::new(std::sync::Mutex::new(Vec::new())));
+    let noted = seen.clone();
+    let server = service_fn(move |request: Request<String>| {
+        noted.lock().unwrap().push((request.into_body(), began.elapsed().as_millis()));
+        ready(Ok::<_, Infallible>(Response::new(String::new())))
+    });
+    let service = RetryLayer::new(policy).layer(tower::limit::ConcurrencyLimit::new(server, 1));
+    let calls = calls.into_iter().map(|request| service.clone().oneshot(request));
+    tokio::task::JoinSet::from_iter(calls).join_all().await;
+    seen.lock().unwrap().clone()
+}
+
+#[tokio::test(start_paused = true)]
+async fn paced_calls_leave_oldest_first_and_hold_no_permit_while_they_wait() {
+    let mut calls = Vec::from_iter(
+        ["a", "b", "c", "hurried", "d", "unpaced"].map(|name| Request::new(name.to_owned())),
+    );
+    calls[3].extensions_mut().insert(redrive_tokio::Deadline(Duration::from_millis(150)));
+    calls[5].extensions_mut().insert(Policy::DEFAULT);
+    let seen = arrivals(Policy::DEFAULT.rate(10, secs(1)), calls).await;
+    let expected = [("a", 0), ("unpaced", 0), ("b", 110), ("c", 220), ("d", 330)];
+    assert_eq!(seen, expected.map(|(name, at)| (name.to_owned(), at)));
 }

@@ -92,7 +92,7 @@ fn a_scenario_may_bring_its_own_policy_and_fleet() {
     let scenario = b"burst = 4\nclients = 4\nflaky = 1\n[policy]\nretries = 1";
     let table = sim(&["storm", "-"], scenario).unwrap();
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
-    assert_eq!(rows[1][1..7], ["own", "4", "30", "s", "100.00%", "2.00"], "{table}");
+    assert_eq!(rows[1][1..7], ["own", "4", "600", "s", "100.00%", "2.00"], "{table}");
     assert_eq!((rows[2][1], rows[2][6], rows.len()), ("default", "7.00", 7));
 }
 
@@ -142,7 +142,7 @@ fn the_timeout_that_was_used_is_shown() {
         let rows = lines(&sim(&args, scenario.as_bytes()).unwrap());
         rows.iter().map(|row| row["timeout_s"].as_f64().unwrap()).collect::<Vec<_>>()
     };
-    assert_eq!(timeouts("burst = 1"), [30.0, 15.0, 30.0]);
+    assert_eq!(timeouts("burst = 1"), [600.0, 15.0, 30.0]);
     assert_eq!(timeouts("burst = 1\ntimeout = \"2s\""), [2.0; 3]);
 }
 

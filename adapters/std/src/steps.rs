@@ -41,7 +41,7 @@ pub struct Steps {
 impl Steps {
     /// A call whose first attempt begins now.
     pub fn new(policy: &Policy, safety: Safety) -> Self {
-        let mut call = Call::new(policy, safety, random_seed());
+        let mut call = Call::new(policy, safety, random_seed()).without_backstop();
         let timeout = match call.poll(Tick(0)) {
             Action::Send { timeout, .. } => timeout,
             _ => Millis(0),
@@ -82,7 +82,8 @@ impl Steps {
         self.call.attempts()
     }
 
-    /// How long that attempt may take. It is for your loop to keep to that.
+    /// How long that attempt may take. It is for your loop to keep to that. With no timeout and no
+    /// deadline, it is 49 days.
     pub fn timeout(&self) -> Duration {
         self.timeout.into()
     }

@@ -24,6 +24,7 @@ const RATE: u32 = 50;
 #[derive(Clone, Copy)]
 enum Subject {
     Default,
+    Paced,
     Declared,
     Peer,
 }
@@ -32,6 +33,7 @@ impl Subject {
     fn name(self) -> &'static str {
         match self {
             Self::Default => "redrive",
+            Self::Paced => "redrive, `shared_pause(true)`",
             Self::Declared => "redrive, rate declared",
             Self::Peer => "reqwest-retry",
         }
@@ -44,6 +46,7 @@ impl Subject {
         let backoff = ExponentialBackoff::builder().build_with_max_retries(3);
         Ok(match self {
             Self::Default => stack.with(RetryMiddleware::default()),
+            Self::Paced => stack.with(RetryMiddleware::new(Policy::DEFAULT.shared_pause(true))),
             Self::Declared => stack.with(RetryMiddleware::new(declared)),
             Self::Peer => stack.with(RetryTransientMiddleware::new_with_policy(backoff)),
         }
@@ -73,7 +76,10 @@ fn main() -> Result<()> {
     let mut runs = Vec::new();
     for (burst, status) in [(20, 429), (20, 503), (0, 429), (0, 503)] {
         let limiter = Limiter { rate: RATE, burst, status };
-        runs.extend([Subject::Default, Subject::Declared, Subject::Peer].map(|it| (limiter, it)));
+        runs.extend(
+            [Subject::Default, Subject::Paced, Subject::Declared, Subject::Peer]
+                .map(|it| (limiter, it)),
+        );
     }
     let nginx = Nginx::start(&runs.iter().map(|run| run.0).collect::<Vec<_>>())?;
     let mut batches = Vec::new();

@@ -5,7 +5,7 @@ use core::fmt;
 use super::backoff::Dice;
 use super::hint::Hint;
 use super::machine::Phase;
-use super::schedule::{FOREVER, DeadlineKind};
+use super::schedule::{DeadlineKind, FOREVER};
 use crate::{Call, Effect, Key, Millis, Policy, Reason, Safety, Tick, UnixTime};
 
 /// A call with its key, ready to be stored and resumed in another process or after a reboot.

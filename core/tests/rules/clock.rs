@@ -6,19 +6,21 @@ use redrive::{Action, Call, Effect, Millis, Outcome, Reason, Safety, Tick, UnixT
 
 use crate::scene::{LOST, REFUSED, STEADY, gave_up, in_flight, ms, secs, send, sleep, waiting};
 
+const HURRIED: redrive::Policy = STEADY.deadline(crate::scene::secs(120));
+
 #[test]
 fn an_early_wake_sleeps_the_remainder() {
     let mut call = waiting(&STEADY, Safety::Read, LOST);
     assert_eq!(call.poll(Tick(0)), sleep(300));
     assert_eq!(call.poll(Tick(100)), sleep(200));
     assert_eq!(call.poll(Tick(299)), sleep(1));
-    assert_eq!(call.poll(Tick(300)), send(2, 30_000));
+    assert_eq!(call.poll(Tick(300)), send(2, 600_000));
 }
 
 #[test]
 fn a_late_wake_rechecks_the_deadline() {
-    assert_eq!(waiting(&STEADY, Safety::Read, LOST).poll(Tick(119_999)), send(2, 600_000));
-    let failure = gave_up(waiting(&STEADY, Safety::Read, LOST).poll(Tick(120_000)));
+    assert_eq!(waiting(&HURRIED, Safety::Read, LOST).poll(Tick(119_999)), send(2, 1));
+    let failure = gave_up(waiting(&HURRIED, Safety::Read, LOST).poll(Tick(120_000)));
     assert_eq!((failure.reason(), failure.attempts()), (Reason::Deadline, 1));
 }
 
@@ -34,10 +36,10 @@ fn a_repeated_report_changes_nothing() {
 #[test]
 fn a_report_of_another_attempt_changes_nothing() {
     let mut call = waiting(&STEADY, Safety::Read, LOST);
-    assert_eq!(call.poll(Tick(300)), send(2, 30_000));
+    assert_eq!(call.poll(Tick(300)), send(2, 600_000));
     let before = call.clone();
     for attempt in [0, 1, 3] {
-        assert_eq!(call.report(attempt, Outcome::SUCCESS, Tick(1300)), sleep(29_000));
+        assert_eq!(call.report(attempt, Outcome::SUCCESS, Tick(1300)), sleep(599_000));
     }
     assert_eq!(call, before);
 }
@@ -51,7 +53,7 @@ fn a_report_before_any_attempt_changes_nothing() {
 
 #[test]
 fn a_report_that_comes_after_the_attempt_timed_out_is_stale() {
-    let mut call = in_flight(&STEADY, Safety::Keyed);
+    let mut call = in_flight(&STEADY.attempt_timeout(crate::scene::secs(30)), Safety::Keyed);
     assert_eq!(call.poll(Tick(30_000)), sleep(300));
     assert_eq!(call.report(1, REFUSED, Tick(30_000)), sleep(300));
     assert_eq!(call.effect(), Effect::Unknown);
@@ -89,7 +91,7 @@ fn a_reading_up_to_a_minute_behind_the_last_counts_as_no_time() {
 
 #[test]
 fn a_wake_49_days_late_is_not_taken_for_an_early_one() {
-    let failure = gave_up(waiting(&STEADY, Safety::Read, LOST).poll(Tick(49 * 86_400_000)));
+    let failure = gave_up(waiting(&HURRIED, Safety::Read, LOST).poll(Tick(49 * 86_400_000)));
     assert_eq!(failure.reason(), Reason::Deadline);
 }
 

@@ -166,8 +166,9 @@ fn advance_and_lose(call: &mut Call, now: &mut Tick, took: u32) -> Action {
 }
 
 #[test]
-fn an_attempt_that_advanced_gives_back_the_retries_the_backoff_and_the_default_deadline() {
-    let (mut call, mut now) = (in_flight(&STEADY.retries(1), Safety::Read), Tick(0));
+fn an_attempt_that_advanced_gives_back_the_retries_and_the_backoff() {
+    let (mut call, mut now) =
+        (in_flight(&STEADY.retries(1).no_attempt_timeout(), Safety::Read), Tick(0));
     for _ in 0..20 {
         assert_eq!(advance_and_lose(&mut call, &mut now, HOUR), sleep(300));
     }

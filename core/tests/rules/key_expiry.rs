@@ -10,7 +10,7 @@ const PATIENT: Policy = STEADY.no_deadline();
 #[test]
 fn a_keyed_call_that_may_have_been_applied_stops_an_hour_before_its_key_is_forgotten() {
     let wake = |at| waiting(&PATIENT, Safety::Keyed, LOST).poll(Tick(at));
-    assert_eq!(wake(23 * HOUR - 1), send(2, 30_000));
+    assert_eq!(wake(23 * HOUR - 1), send(2, 600_000));
     let failure = gave_up(wake(23 * HOUR));
     assert_eq!((failure.reason(), failure.effect()), (Reason::KeyExpired, Effect::Unknown));
 }
@@ -18,7 +18,7 @@ fn a_keyed_call_that_may_have_been_applied_stops_an_hour_before_its_key_is_forgo
 #[test]
 fn a_call_that_does_not_lean_on_its_key_goes_on() {
     for (safety, outcome) in [(Safety::Keyed, REFUSED), (Safety::Repeatable, LOST)] {
-        assert_eq!(waiting(&PATIENT, safety, outcome).poll(Tick(48 * HOUR)), send(2, 30_000));
+        assert_eq!(waiting(&PATIENT, safety, outcome).poll(Tick(48 * HOUR)), send(2, 600_000));
     }
 }
 
@@ -41,7 +41,7 @@ fn the_margin_is_an_hour_or_half_of_a_short_lifetime() {
     ] {
         let wake =
             |at| waiting(&PATIENT.key_lifetime(ms(lifetime)), Safety::Keyed, LOST).poll(Tick(at));
-        assert_eq!(wake(trusted - 1), send(2, 30_000));
+        assert_eq!(wake(trusted - 1), send(2, 600_000));
         assert_eq!(gave_up(wake(trusted)).reason(), Reason::KeyExpired);
     }
 }

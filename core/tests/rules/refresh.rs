@@ -31,7 +31,7 @@ fn the_first_401_is_followed_at_once_by_an_attempt_with_fresh_credentials() {
 fn a_refresh_uses_up_no_retry_and_happens_once() {
     let mut call = refreshable(&STEADY.retries(1), Safety::Read);
     assert_eq!(call.report(1, status(401), Tick(0)), sleep(0));
-    assert_eq!(call.poll(Tick(0)), send(2, 30_000));
+    assert_eq!(call.poll(Tick(0)), send(2, 600_000));
     assert_eq!(call.report(2, LOST, Tick(0)), sleep(300));
     assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 600_000), false));
     assert_eq!(gave_up(call.report(3, status(401), Tick(300))).reason(), Reason::NotRetryable);
@@ -76,7 +76,7 @@ fn a_refresh_keeps_to_the_deadline() {
 fn a_refresh_that_failed_before_the_request_left_is_still_due() {
     let mut call = refreshable(&STEADY, Safety::Read);
     assert_eq!(call.report(1, status(401), Tick(0)), sleep(0));
-    assert_eq!(call.poll(Tick(0)), send(2, 30_000));
+    assert_eq!(call.poll(Tick(0)), send(2, 600_000));
     assert_eq!(call.report(2, Outcome::UNPREPARED, Tick(0)), sleep(300));
-    assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 30_000), true));
+    assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 600_000), true));
 }

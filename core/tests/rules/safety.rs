@@ -116,6 +116,7 @@ fn an_http_request_is_planned_from_its_method_path_headers_and_extension() {
 fn a_call_that_is_safe_to_repeat_is_sent_again_after_a_lost_answer() {
     for policy in POLICIES {
         for safety in [Safety::Read, Safety::Repeatable, Safety::Keyed] {
+            let policy = policy.transport_timeout(crate::scene::secs(30));
             let run = Script::new().lost().timeout().status(200).run(&policy, safety);
             assert_eq!((run.is_ok(), run.attempts()), (true, 3));
         }

@@ -59,9 +59,9 @@ fn every_setting_can_be_written_in_toml_with_a_bom_crlf_and_blank_lines() {
 #[test]
 fn the_budget_and_the_shared_pause_are_separate_switches() {
     assert_eq!(json(r#"{"budget": false}"#), DEFAULT.budget(false));
-    assert_eq!(json(r#"{"shared_pause": false}"#), DEFAULT.shared_pause(false));
-    assert_ne!(DEFAULT.budget(false), DEFAULT.shared_pause(false));
-    assert_eq!(json(r#"{"budget": true, "shared_pause": true}"#), DEFAULT);
+    assert_eq!(json(r#"{"shared_pause": true}"#), DEFAULT.shared_pause(true));
+    assert_ne!(DEFAULT.budget(false), DEFAULT.shared_pause(true));
+    assert_eq!(json(r#"{"budget": true, "shared_pause": false}"#), DEFAULT);
     assert_eq!(DEFAULT.budget(false).budget(false).budget(true), DEFAULT);
     assert_eq!(json(r#"{"preset": "frontmail", "budget": false}"#), Policy::FRONTMAIL);
     assert_eq!(json(r#"{"preset": "frontmail", "budget": true}"#), Policy::FRONTMAIL.budget(true));

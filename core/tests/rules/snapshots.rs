@@ -38,7 +38,7 @@ fn an_attempt_that_was_in_flight_resumes_as_lost_and_keeps_its_key() {
     assert_eq!(snapshot.key().map(Key::as_str), Some("invoice:42"));
     let mut call = snapshot.resume(&STEADY, later(0));
     assert_eq!(call.poll(BOOT), sleep(300));
-    assert_eq!(call.poll(BOOT.after(Millis(300))), send(2, 30_000));
+    assert_eq!(call.poll(BOOT.after(Millis(300))), send(2, 600_000));
 }
 
 #[test]
@@ -83,9 +83,10 @@ fn a_hint_carries_over_less_the_time_that_has_passed() {
 
 #[test]
 fn the_deadline_carries_over_and_counts_the_time_that_the_process_was_down() {
-    let snapshot = stored(&waiting(&STEADY, Safety::Keyed, LOST), Tick(20_000), Some(NOW));
-    for policy in [STEADY.deadline(secs(120)), PATIENT] {
-        assert_eq!(snapshot.resume(&policy, later(99_000)).poll(BOOT), send(2, 1000));
+    let hurried = STEADY.deadline(secs(120));
+    let snapshot = stored(&waiting(&hurried, Safety::Keyed, LOST), Tick(20_000), Some(NOW));
+    for (policy, timeout) in [(hurried, 1000), (PATIENT, 1000), (STEADY, 600_000)] {
+        assert_eq!(snapshot.resume(&policy, later(99_000)).poll(BOOT), send(2, timeout));
         let failure = gave_up(snapshot.resume(&policy, later(100_000)).poll(BOOT));
         assert_eq!(failure.reason(), Reason::Deadline);
     }
@@ -94,14 +95,14 @@ fn the_deadline_carries_over_and_counts_the_time_that_the_process_was_down() {
 #[test]
 fn a_call_that_had_no_deadline_gets_none() {
     let snapshot = saved(&waiting(&PATIENT, Safety::Read, LOST));
-    assert_eq!(snapshot.resume(&STEADY, later(1 << 40)).poll(BOOT), send(2, 30_000));
+    assert_eq!(snapshot.resume(&STEADY, later(1 << 40)).poll(BOOT), send(2, 600_000));
 }
 
 #[test]
 fn a_key_that_has_grown_too_old_stops_the_call() {
     let snapshot = stored(&waiting(&PATIENT, Safety::Keyed, LOST), Tick(3 * HOUR), Some(NOW));
     let after = |millis: i64| snapshot.resume(&PATIENT, later(millis)).poll(BOOT);
-    assert_eq!(after(i64::from(20 * HOUR) - 1), send(2, 30_000));
+    assert_eq!(after(i64::from(20 * HOUR) - 1), send(2, 600_000));
     for millis in [i64::from(20 * HOUR), 1 << 32, 1 << 60] {
         assert_eq!(gave_up(after(millis)).reason(), Reason::KeyExpired);
     }

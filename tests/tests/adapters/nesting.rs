@@ -79,13 +79,13 @@ async fn reqwest_middleware_and_a_function_around_it_do_not_multiply() -> anyhow
     redrive_tests::crypto();
     let client = redrive_reqwest::Client::new(reqwest::Client::builder().no_proxy(), THREE)?;
     let client = client.into_middleware().with(RetryMiddleware::new(THREE)).build();
-    for (step, requests) in [(Step::status(503), 5), (Step::lose(), 3)] {
+    for step in [Step::status(503), Step::lose()] {
         let server = FaultServer::start([step]);
-        // A status is turned into another error, so two more calls get one attempt each.
+        // The outer call cannot see into an `anyhow::Error`, so two more calls get one attempt each.
         let fetch =
             async || anyhow::Ok(client.get(server.url("/")).send().await?.error_for_status()?);
         Driver::new(THREE).run(Safety::Read, |_| fetch()).await.unwrap_err();
-        assert_eq!(server.requests(), requests);
+        assert_eq!(server.requests(), 5);
     }
     Ok(())
 }

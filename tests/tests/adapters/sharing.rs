@@ -50,6 +50,8 @@ fn separate_processes_draw_different_jitter() {
     assert_eq!((0..4).map(draw).collect::<HashSet<_>>().len(), 4);
 }
 
+const PACED: Policy = QUICK.shared_pause(true);
+
 #[tokio::test]
 async fn an_outage_gets_every_first_attempt_but_few_retries_and_spares_other_origins() {
     each(async |adapter| {
@@ -76,15 +78,15 @@ async fn an_outage_gets_every_first_attempt_but_few_retries_and_spares_other_ori
 }
 
 #[tokio::test]
-async fn one_hint_holds_back_the_other_calls_to_that_origin() {
+async fn one_hint_holds_back_the_other_calls_to_that_origin_only_if_they_are_paced() {
     each(async |adapter| {
         let server =
             FaultServer::start([Step::status(429).header("retry-after", "50"), Step::status(200)]);
-        let client = adapter.with(QUICK);
-        client.call(get(&server).extension(QUICK.retries(0)).body("")?).await;
+        let client = adapter.with(PACED);
+        client.call(get(&server).extension(PACED.retries(0)).body("")?).await;
         let hurried = client.call(post(&server).extension(Deadline(ms(5000))).body("")?).await;
         assert_eq!((hurried.report.reason(), server.requests()), (Some(Reason::Deadline), 1));
-        assert!(hurried.report.hint() > Some(ms(5000)));
+        assert!(client.call(get(&server).extension(QUICK).body("")?).await.is_ok());
 
         let other = FaultServer::start([Step::status(200)]);
         assert!(client.call(get(&other).extension(Deadline(ms(5000))).body("")?).await.is_ok());
@@ -94,13 +96,13 @@ async fn one_hint_holds_back_the_other_calls_to_that_origin() {
 }
 
 #[tokio::test]
-async fn a_throttle_holds_back_only_its_own_account_route_or_scope() {
+async fn a_throttle_holds_back_only_its_own_scope() {
     each(async |adapter| {
         let server = FaultServer::with(|seen| match seen.index {
             0 | 1 => Step::status(429).header("retry-after", "50"),
             _ => Step::status(200),
         });
-        let retry = Retry::new(QUICK.retries(0).deadline(ms(20_000)));
+        let retry = Retry::new(PACED.retries(0).deadline(ms(20_000)));
         let client = adapter.with(retry.clone());
         let call = async |path, token, scope: Option<&str>| {
             let mut request = http::Request::get(server.url(path)).header("authorization", token);
@@ -115,11 +117,10 @@ async fn a_throttle_holds_back_only_its_own_account_route_or_scope() {
         assert_eq!(call("/y", "s2", Some("s")).await?, 0);
         let held: Vec<_> = retry.pacing().into_iter().filter(|it| it.1.pause() > ms(0)).collect();
         let names: Vec<_> = held.iter().map(|(name, _)| name.clone()).collect();
-        assert_eq!(names, [server.url(" in s"), server.url("/search")]);
+        assert_eq!(names, [server.url(""), server.url(" in s")]);
         assert!(held.iter().all(|(_, pacing)| pacing.holdup() == Some(Holdup::Throttled)));
 
-        assert_eq!(call("/search", "b", None).await?, 1);
-        assert_eq!(call("/items", "a", None).await?, 1);
+        assert_eq!(call("/items", "b", None).await?, 0, "it knows no paths or accounts");
         assert_eq!(call("/search", "a", Some("other")).await?, 1);
         Ok(())
     })
@@ -130,7 +131,7 @@ async fn a_throttle_holds_back_only_its_own_account_route_or_scope() {
 async fn a_call_waits_for_a_quota_that_a_success_said_was_spent() {
     each(async |adapter| {
         let spent = Step::status(200).header("ratelimit", r#""default";r=0;t=1"#);
-        let (server, client) = (FaultServer::start([spent]), adapter.with(QUICK));
+        let (server, client) = (FaultServer::start([spent]), adapter.with(PACED));
         for _ in 0..2 {
             assert!(client.call(get(&server).body("")?).await.is_ok());
         }

@@ -55,11 +55,11 @@ impl Shop {
     pub(crate) async fn order(&self, item: u32) -> Result<(), ShopError> {
         let key = self.transport.key();
         if self.bug == Some(Bug::NestedRetries) {
-            // A task of its own hides the inner call from the outer one.
+            // A task of its own and an error of another type hide the inner call from the outer one.
             let attempt = |_| {
                 let (shop, key) = (self.clone(), key.clone());
                 let task = tokio::spawn(async move { shop.post("orders", item, Some(key)).await });
-                async { task.await.expect("no panic") }
+                async { task.await.expect("no panic").map_err(|error| error.to_string()) }
             };
             let outer = Driver::new(self.transport.retry(Policy::DEFAULT));
             return outer.run(Safety::Repeatable, attempt).await.map_err(|_| ShopError::InDoubt);

@@ -49,7 +49,7 @@ impl Rules {
         let name = name.trim().to_ascii_lowercase();
         let of = |policy| Self::new(&name, policy, &name.as_str().into());
         Some(match name.as_str() {
-            "backoff" => of(Policy::DEFAULT.budget(false).shared_pause(false)),
+            "backoff" => of(Policy::DEFAULT.budget(false)),
             "none" => of(Grade::NO_RETRIES),
             "breaker" => {
                 Self { clients: |storm| storm.breaker(Breaker::DEFAULT), ..of(Policy::DEFAULT) }

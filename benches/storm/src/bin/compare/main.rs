@@ -25,7 +25,7 @@ enum Entrant {
     Peer(Library, u32),
 }
 
-const BACKOFF: Policy = Policy::DEFAULT.budget(false).shared_pause(false);
+const BACKOFF: Policy = Policy::DEFAULT.budget(false);
 
 const ENTRANTS: [(&str, Entrant); 11] = [
     ("**redrive**, 7", Entrant::Redrive(&Policy::DEFAULT)),
