@@ -2,7 +2,7 @@
 //!
 //! This crate is the rules alone: a state machine with no clock, entropy, I/O or allocator. To
 //! make requests, use `redrive-ureq`, `redrive-reqwest`, `redrive-tokio` or `redrive-embedded`.
-//! To write a driver of your own, start at [`Call`].
+//! To write a driver of your own, start at [`Exchange`] for HTTP, and at [`Call`] otherwise.
 //!
 //! | to | see |
 //! |---|---|
@@ -34,6 +34,7 @@ mod http;
 mod key;
 mod origin;
 mod policy;
+mod shared;
 mod time;
 
 pub use call::backoff::Jitter;
@@ -56,15 +57,22 @@ pub use key::{Key, KeyError};
 pub use origin::breaker::Breaker;
 pub use origin::limiter::Limiter;
 pub use origin::pacing::Pacing;
-pub use origin::shared::{Origin, Scoped};
+pub use origin::server::{Origin, Scoped};
 pub use policy::Policy;
 pub use policy::route::{Route, Unlisted};
 #[cfg(feature = "serde")]
 pub use policy::settings::Settings;
+pub use shared::Shared;
 pub use time::{Millis, Tick, UnixTime};
 
 pub use self::http::answer::Answer;
-pub use self::http::download::{Download, DownloadError, Rejoin};
+pub use self::http::download::{Download, DownloadError, OnChange, Rejoin};
+pub use self::http::exchange::{
+    error::ResponseError,
+    machine::Exchange,
+    reading::Reading,
+    step::{Hop, Part, Step},
+};
 pub use self::http::headers::Headers;
 pub use self::http::plan::Plan;
-pub use self::http::{body, redirect};
+pub use self::http::redirect::{self, Location, Redirects};

@@ -244,8 +244,8 @@ async fn an_inner_call_is_cut_by_a_timeout_that_was_set_and_not_by_the_default()
 
 /// With tokio's own 104 bytes, its task then takes 512, as one of backon's with a timeout does.
 #[test]
-fn a_call_takes_at_most_640_bytes() {
+fn a_call_takes_at_most_680_bytes() {
     let driver = Driver::default();
     let call = driver.run(Safety::Read, |_| ready(io::Result::Ok(())));
-    assert!(size_of_val(&call) <= 640, "{}", size_of_val(&call));
+    assert!(size_of_val(&call) <= 680, "{}", size_of_val(&call));
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{Request, Response, request::Parts};
-use redrive_std::adapter::{Blocking, Exchange, Fault, Limit, Reader, Setup, Transport};
+use redrive_std::adapter::{Blocking, Fault, Limit, Reader, Setup, Transport, send};
 use redrive_std::{Error, Policy, Reading, Retry};
 use redrive_tests::{FaultServer, Step, closed_url};
 use reqwest::blocking;
@@ -20,17 +20,17 @@ impl Client {
     }
 
     fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
-        let (head, body) = request.into_parts();
-        let mut exchange = Exchange::new(&self.1, head, None, Reading::Buffered);
-        exchange.status_is_error();
-        let (received, _) = Blocking::run(exchange.run::<Blocking, _>(&Over(&self.0, body)))?;
-        Ok(received.into_buffered().0)
+        let (mut head, body) = request.into_parts();
+        let (options, over) = (self.1.options(&mut head.extensions, None), Over(&self.0, body));
+        let call = send::<Blocking, _>(&self.1, head, options, Reading::Buffered, &over);
+        Ok(Blocking::run(call)?.into_buffered())
     }
 }
 
 struct Over<'a>(&'a blocking::Client, Bytes);
 
 impl Transport for Over<'_> {
+    type Head = Parts;
     type Body = Reader<blocking::Response>;
 
     async fn send(&self, head: Parts, limit: &Limit) -> Result<Response<Self::Body>, Fault> {
@@ -42,13 +42,17 @@ impl Transport for Over<'_> {
         })?;
         let (status, length) = (reader.status(), reader.content_length());
         let headers = std::mem::take(reader.headers_mut());
-        let mut response = Response::new(Reader { reader, length });
+        let mut response = Response::new(Reader::new(reader, length));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
 
-    fn bytes(&self) -> Option<Bytes> {
+    fn bytes(&self, _: &Parts) -> Option<Bytes> {
         Some(self.1.clone())
+    }
+
+    fn status_is_error(&self) -> bool {
+        true
     }
 }
 

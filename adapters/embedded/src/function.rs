@@ -3,15 +3,15 @@
 use core::pin::pin;
 
 use embassy_futures::select::Either3;
-use redrive::{Advice, Effect, Key, Outcome, Safety, Tick};
+use redrive::{Action, Call, Effect, Failure, Key, Outcome, Safety, Shared, Tick};
 
 use crate::attempt::Attempt;
 use crate::error::Error;
 use crate::options::{Options, Terms};
 use crate::retry::Retry;
-use crate::run::{Run, Step};
+use crate::run::Run;
 use crate::sharing::Sharing;
-use crate::wait::within;
+use crate::wait::{has_come, within};
 
 impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
     /// Retries an async function. An attempt that outlasts its timeout is dropped.
@@ -49,27 +49,38 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
     {
         // Outside the future the options are still constants, so what they do not use is not linked.
         let Options { terms, cancel } = options.into();
-        let mut run = self.start_function(terms);
+        let (mut run, mut call) = self.start_function(terms);
         async move {
             let mut cancel = pin!(cancel);
             run.read_clock();
             loop {
-                if let Some(failure) = run.until_due(cancel.as_mut()).await {
-                    return Err(run.error(failure, None));
+                if call.is_waiting() && has_come(cancel.as_mut()).await {
+                    let _ = call.cancel();
                 }
-                let (attempt, delay) = run.attempt();
-                let ended = within(cancel.as_mut(), function(&attempt), delay, attempt.timeout);
-                let ended = ended.await;
-                match ended {
-                    Either3::First(_) => run.cancelled(Effect::Unknown),
-                    Either3::Second(result) => {
-                        if let Some(value) = run.returned(result, &mut classify) {
-                            return Ok(value);
-                        }
+                // The clock is not read again after a failure, which could cut a tick from its wait.
+                let timeout = match run.poll(&mut call, run.now) {
+                    Action::Send { timeout, .. } => timeout,
+                    Action::Sleep(wait) => {
+                        run.sleep(&mut call, wait, cancel.as_mut()).await;
+                        run.read_clock();
+                        continue;
                     }
+                    end => return Err(run.ended(&call, end)),
+                };
+                let (attempt, delay) = run.attempt(&call, timeout);
+                let ended = within(cancel.as_mut(), function(&attempt), delay, timeout).await;
+                let now = run.read_clock();
+                let (outcome, value) = match ended {
+                    Either3::First(_) => (Outcome::cancelled(Effect::Unknown), None),
+                    Either3::Second(result) => run.returned(result, &mut classify),
                     Either3::Third(()) => {
-                        run.timed_out(Effect::Unknown, run.call.limit_at(run.now()));
+                        run.time_limit = Some(call.limit_at(now));
+                        (Outcome::timed_out(Effect::Unknown), None)
                     }
+                };
+                let _ = run.report(&mut call, outcome, now);
+                if let Some(value) = value {
+                    return Ok(value);
                 }
             }
         }
@@ -108,29 +119,34 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         D: embedded_hal::delay::DelayNs,
     {
         let terms = options.into().terms;
-        let mut run = self.start_function(terms);
+        let (mut run, mut call) = self.start_function(terms);
         loop {
-            match run.step() {
-                Step::Sleep(wait) => {
-                    run.retry.delay.delay_ms(wait.0);
-                    run.read_clock();
-                }
-                Step::GiveUp(failure) => return Err(run.error(failure, None)),
-                Step::Send => {
-                    let result = function(&run.attempt().0);
-                    if let Some(value) = run.returned(result, &mut classify) {
+            match run.poll(&mut call, run.now) {
+                Action::Send { timeout, .. } => {
+                    let result = function(&run.attempt(&call, timeout).0);
+                    let ((outcome, value), now) =
+                        (run.returned(result, &mut classify), run.read_clock());
+                    let _ = run.report(&mut call, outcome, now);
+                    if let Some(value) = value {
                         return Ok(value);
                     }
                 }
+                Action::Sleep(wait) => {
+                    run.retry.delay.delay_ms(wait.0);
+                    run.read_clock();
+                }
+                end => return Err(run.ended(&call, end)),
             }
         }
     }
 
-    fn start_function<'r, 'a: 'r, E>(&'r mut self, terms: Terms<'a, E>) -> Run<'r, 'a, E, Self> {
+    fn start_function<'r, 'a: 'r, E>(
+        &'r mut self,
+        terms: Terms<'a, E>,
+    ) -> (Run<'r, 'a, E, Self>, Call) {
         let (safety, key) = (terms.safety.unwrap_or(Safety::Once), terms.key.map(Key::as_bytes));
-        let mut run = self.start(terms, safety, key, &[]);
-        run.call = run.call.without_backstop();
-        run
+        let (run, call) = self.start(terms, safety, key, &[]);
+        (run, call.without_backstop())
     }
 }
 
@@ -142,23 +158,25 @@ impl<E> Terms<'_, E> {
 }
 
 impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
-    /// Reports what the function returned, and hands back a value.
+    /// What the function's result means, and its value.
     fn returned<T, V: Into<Outcome>>(
         &mut self,
         result: Result<T, E>,
         classify: impl FnOnce(&E) -> V,
-    ) -> Option<T> {
-        let error = match result {
-            Ok(value) => {
-                self.succeeded();
-                return Some(value);
-            }
-            Err(error) => error,
+    ) -> (Outcome, Option<T>) {
+        match result {
+            Ok(value) => (Outcome::SUCCESS, Some(value)),
+            Err(error) => (classify(self.last_error.insert(error)).into().of_an_error(), None),
+        }
+    }
+
+    fn ended(&mut self, call: &Call, end: Action) -> Error<E> {
+        // A success has returned by now, and a snapshot of one is rejected.
+        let failure = if let Action::GiveUp(failure) = end {
+            failure
+        } else {
+            Failure::rejected(call.effect())
         };
-        let outcome = classify(&error).into();
-        // An error has no value to return, whatever it is said to mean.
-        let outcome = if outcome.is_success() { outcome.advised(Advice::Stop) } else { outcome };
-        self.failed(outcome, error);
-        None
+        self.error(call, failure, None)
     }
 }

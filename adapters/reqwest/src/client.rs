@@ -11,13 +11,11 @@ use redrive_tokio::Driver;
 use reqwest::RequestBuilder;
 #[cfg(not(target_os = "unknown"))]
 use {
-    crate::leg::Leg,
-    crate::transport::{at_once, in_general, start},
+    crate::transport::{call, settings},
     crate::{Rebuild, redirect},
     redrive_std::Error,
-    redrive_tokio::adapter::Tokio,
     reqwest::{ClientBuilder, Response},
-    std::pin::{Pin, pin},
+    std::pin::Pin,
     tower::timeout::TimeoutLayer,
 };
 
@@ -125,29 +123,13 @@ impl<'a> IntoFuture for Sending<'a> {
     type Output = Result<Response, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
-    fn into_future(self) -> Self::IntoFuture {
+    fn into_future(mut self) -> Self::IntoFuture {
         let Client { reqwest, setup } = self.client;
         Box::pin(async move {
-            let mut request =
+            let request =
                 self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
-            let (mut first, mut begun) = (None, None);
-            if let (Some((copy, read)), Some(first)) =
-                (start(&mut first, setup, &mut request, &self.extensions), &mut first)
-            {
-                begun = match first.head::<Tokio, _>(pin!(Leg::send(reqwest, copy, read))).await {
-                    Some(Ok(response)) => match at_once(first, response) {
-                        Ok(response) => return Ok(response),
-                        Err(begun) => Some(begun),
-                    },
-                    failed => failed.and_then(Result::err).map(Err),
-                };
-            }
-            Box::pin(in_general(
-                (setup, request, &self.extensions),
-                (reqwest.clone(), Some),
-                (first, begun),
-            ))
-            .await
+            let settings = settings(setup, &request, &mut self.extensions);
+            call(setup, request, settings, reqwest.clone(), Some).await
         })
     }
 }

@@ -29,14 +29,15 @@ mod boundary;
 mod client;
 #[cfg(target_os = "unknown")]
 mod fetch;
-#[cfg(not(target_os = "unknown"))]
-mod leg;
+mod head;
 #[cfg(all(feature = "middleware", not(target_os = "unknown")))]
 mod middleware;
 #[cfg(not(target_os = "unknown"))]
 mod payload;
 #[cfg(not(target_os = "unknown"))]
 mod redirect;
+#[cfg(not(target_os = "unknown"))]
+mod sender;
 #[cfg(all(feature = "middleware", not(target_os = "unknown")))]
 mod stack;
 #[cfg(not(target_os = "unknown"))]

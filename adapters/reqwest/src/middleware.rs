@@ -5,16 +5,16 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use async_lock::Mutex;
+use futures_util::TryFutureExt;
 use http::Extensions;
 use redrive_std::Outcome;
 use redrive_std::adapter::{Fault, Setup};
 use redrive_tokio::Driver;
-use redrive_tokio::adapter::Tokio;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 
-use crate::leg::{self, Leg};
-use crate::transport::{at_once, in_general, start};
+use crate::sender::{self, Sender};
+use crate::transport::{call, settings};
 
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
@@ -44,7 +44,7 @@ pub(crate) struct Below {
     pub(crate) stack: ClientWithMiddleware,
 }
 
-/// Tells the end of such a stack what [`Leg::send`] was told.
+/// Tells the end of such a stack what [`Sender::send`] was told.
 #[derive(Clone)]
 pub(crate) struct Read(pub(crate) Option<u32>);
 
@@ -70,7 +70,7 @@ struct Lent<'a> {
     below: Option<&'a Arc<Below>>,
 }
 
-impl Leg for Lent<'_> {
+impl Sender for Lent<'_> {
     #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
     fn send(
         &self,
@@ -98,7 +98,7 @@ impl Leg for Lent<'_> {
 /// The rest of the stack, for a download that outlives its call.
 struct Kept(Arc<Below>, Extensions);
 
-impl Leg for Kept {
+impl Sender for Kept {
     async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
         let mut extensions = self.1.clone();
         extensions.insert(Read(read));
@@ -114,48 +114,18 @@ impl Middleware for RetryMiddleware {
     // Not through `async_trait`, whose future holds each argument twice.
     fn handle<'a: 'f, 'e: 'f, 'n: 'f, 'f>(
         &'a self,
-        mut request: Request,
+        request: Request,
         extensions: &'e mut Extensions,
         next: Next<'n>,
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
-        Box::pin(async move {
-            let (mut first, mut begun) = (None, None);
-            let sending =
-                start(&mut first, &self.setup, &mut request, extensions).map(|(copy, read)| {
-                    if self.below.is_some() {
-                        extensions.insert(Read(read));
-                    }
-                    next.clone().run(copy, extensions)
-                });
-            if let (Some(mut sending), Some(first)) = ({ sending }, &mut first) {
-                begun = match first.head::<Tokio, _>(Pin::new(&mut sending)).await {
-                    Some(Ok(response)) => match at_once(first, response) {
-                        Ok(response) => return Ok(response),
-                        Err(begun) => Some(begun),
-                    },
-                    failed => failed.and_then(Result::err).map(|error| Err(fault(error))),
-                };
-            }
-            // What the first request's middleware left there is no setting of this call.
-            let settings =
-                Box::new(first.as_ref().map_or_else(|| extensions.clone(), |_| Extensions::new()));
-            let spare = self.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
-            let leg = Lent {
-                next,
-                extensions: Mutex::new(extensions),
-                spare,
-                below: self.below.as_ref(),
-            };
-            let kept = |leg: Lent<'_>| {
-                Some(Kept(Arc::clone(leg.below?), leg.extensions.into_inner().clone()))
-            };
-            let call = Box::pin(in_general(
-                (&self.setup, request, &settings),
-                (leg, kept),
-                (first, begun),
-            ));
-            call.await.map_err(Error::middleware)
-        })
+        let settings = settings(&self.setup, &request, extensions);
+        let spare = self.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
+        let lent =
+            Lent { next, extensions: Mutex::new(extensions), spare, below: self.below.as_ref() };
+        let keep = |lent: Lent<'_>| {
+            Some(Kept(Arc::clone(lent.below?), lent.extensions.into_inner().clone()))
+        };
+        Box::pin(call(&self.setup, request, settings, lent, keep).map_err(Error::middleware))
     }
 }
 
@@ -167,7 +137,7 @@ impl fmt::Debug for RetryMiddleware {
 
 fn fault(error: Error) -> Fault {
     match error {
-        Error::Reqwest(error) => leg::fault(error),
+        Error::Reqwest(error) => sender::fault(error),
         // Another middleware may have sent anything before it failed.
         Error::Middleware(error) => {
             let error = error.reallocate_into_boxed_dyn_error_without_backtrace();

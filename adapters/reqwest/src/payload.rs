@@ -66,7 +66,7 @@ pub(crate) enum Payload {
 
 /// Whether a body is in memory, and too short for its progress to matter.
 #[inline]
-pub(crate) fn is_short(body: &reqwest::Body) -> bool {
+fn is_short(body: &reqwest::Body) -> bool {
     body.as_bytes().is_some_and(|bytes| bytes.len() < Upload::LONG)
 }
 
@@ -93,10 +93,10 @@ impl Payload {
         !matches!(self, Self::Watched(body, _) if !body.is_replayable())
     }
 
-    pub(crate) fn upload(&self) -> Option<Arc<Upload>> {
+    pub(crate) fn upload(&self) -> Option<&Arc<Upload>> {
         match self {
             Self::Inline => None,
-            Self::Watched(_, upload) | Self::Rebuilt(_, upload) => Some(Arc::clone(upload)),
+            Self::Watched(_, upload) | Self::Rebuilt(_, upload) => Some(upload),
         }
     }
 

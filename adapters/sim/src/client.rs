@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use redrive::{
-    Action, Answer, Call, Effect, Origin, Outcome, Policy, Safety, Tick, UnixTime, Uplink,
+    Action, Answer, Call, Effect, Exchange, Origin, Outcome, Policy, Safety, Tick, UnixTime, Uplink,
 };
 
-use crate::{Met, QuotaHeaders};
+use crate::{Met, QuotaHeaders, exchange};
 
 /// The wall clock as a run begins, in Unix seconds.
 pub(crate) const DATE: u64 = 1_800_000_000;
@@ -63,7 +63,7 @@ impl Redrive<'_> {
         Tick(self.epoch.wrapping_add(now.as_millis() as u32))
     }
 
-    fn classify(&mut self, status: u16, hint: Option<Duration>, now: Duration) -> Outcome {
+    fn respond(&mut self, call: &mut Exchange, status: u16, hint: Option<Duration>, now: Duration) {
         let mut headers = Vec::new();
         if let Some(hint) = hint {
             headers.push(("retry-after", format!("{}.{:09}", hint.as_secs(), hint.subsec_nanos())));
@@ -76,36 +76,37 @@ impl Redrive<'_> {
             ]);
         }
         let wall = UnixTime::from_millis(DATE as i64 * 1000 + now.as_millis() as i64);
-        self.policy.classify(self.safety, &Answer::new(status, &headers[..]).at(Some(wall)))
+        exchange::respond(
+            call,
+            self.policy,
+            &Answer::new(status, &headers[..]).at(Some(wall)),
+            self.tick(now),
+        );
     }
 }
 
 impl Client for Redrive<'_> {
-    type Call = Call;
+    type Call = Exchange;
 
-    fn call(&mut self, seed: u32) -> Call {
-        Call::new(self.policy, self.safety, seed)
+    fn call(&mut self, seed: u32) -> Exchange {
+        exchange::direct(Call::new(self.policy, self.safety, seed))
     }
 
-    fn wake(&mut self, call: &mut Call, now: Duration) -> Next {
+    fn wake(&mut self, call: &mut Exchange, now: Duration) -> Next {
         let now = self.tick(now);
         next(match &mut self.memory {
-            Memory::Origin(origin) => origin.poll(call, now),
-            Memory::Uplink(uplink) => uplink.poll(call, now),
+            Memory::Origin(origin) => exchange::poll(call, &mut &**origin, now),
+            Memory::Uplink(uplink) => exchange::poll(call, uplink, now),
         })
     }
 
-    fn met(&mut self, call: &mut Call, met: Met, now: Duration) -> Next {
-        let outcome = match met {
-            Met::Response(status, hint) => self.classify(status, hint, now),
-            Met::Refused => Outcome::transient(Effect::NotApplied),
-            Met::Silence => Outcome::timed_out(Effect::Unknown),
-        };
-        let (attempt, now) = (call.attempts(), self.tick(now));
-        next(match &mut self.memory {
-            Memory::Origin(origin) => origin.report(call, attempt, outcome, now),
-            Memory::Uplink(uplink) => uplink.report(call, attempt, outcome, now),
-        })
+    fn met(&mut self, call: &mut Exchange, met: Met, now: Duration) -> Next {
+        match met {
+            Met::Response(status, hint) => self.respond(call, status, hint, now),
+            Met::Refused => call.fault(Outcome::transient(Effect::NotApplied)),
+            Met::Silence => call.fault(Outcome::timed_out(Effect::Unknown)),
+        }
+        self.wake(call, now)
     }
 
     fn quota(&mut self, headers: QuotaHeaders) {

@@ -15,6 +15,7 @@
 
 mod client;
 mod error;
+mod exchange;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod grade;

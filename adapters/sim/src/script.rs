@@ -3,8 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use redrive::{Action, Answer, Call, Effect, Millis, Outcome, Policy, Safety, Tick, UnixTime};
+use redrive::{
+    Action, Answer, Call, Effect, Exchange, Millis, Outcome, Policy, Safety, Tick, UnixTime,
+};
 
+use crate::exchange;
 use crate::run::{Event, Run};
 
 /// What each attempt of one call meets, in order. The last step repeats.
@@ -157,46 +160,49 @@ impl Script {
     pub fn run(&self, policy: &Policy, safety: Safety) -> Run {
         let last = self.steps.last().expect("a script needs at least one step");
         let mut steps = self.steps.iter();
-        let mut call = Call::new(policy, safety, self.seed);
+        let mut exchange = exchange::direct(Call::new(policy, safety, self.seed));
         let (mut events, mut now, mut status) = (Vec::new(), 0u64, None);
-        let mut action = call.poll(Tick(0));
         let result = loop {
-            action = match action {
+            match exchange::poll(&mut exchange, &mut (), Tick(now as u32)) {
                 Action::Send { attempt, timeout } => {
-                    let step = steps.next().unwrap_or(last);
-                    let (met, outcome) = self.meet(step, timeout, policy, safety);
-                    status = if outcome == Outcome::REJECTED { status } else { met.ok() };
-                    events.push((now, Event::Attempt { attempt, met, hint: outcome.hint() }));
+                    let (step, began) = (steps.next().unwrap_or(last), now);
                     now += u64::from(step.took.min(timeout).0);
-                    call.report(attempt, outcome, Tick(now as u32))
+                    let met = self.meet(step, timeout, policy, &mut exchange, Tick(now as u32));
+                    let outcome = exchange.outcome();
+                    status = if outcome == Outcome::REJECTED { status } else { met.ok() };
+                    events.push((began, Event::Attempt { attempt, met, hint: outcome.hint() }));
                 }
                 Action::Sleep(wait) => {
                     events.push((now, Event::Wait(wait)));
                     now += u64::from(wait.0);
-                    call.poll(Tick(now as u32))
                 }
                 Action::Done => break Ok(()),
                 Action::GiveUp(failure) => break Err(failure),
-            };
+            }
         };
-        Run { events, call, result, status, elapsed: now }
+        Run { events, call: exchange.call().clone(), result, status, elapsed: now }
     }
 
+    /// Tells the exchange what its attempt meets. Gives the status, or else the fault's name.
     fn meet(
         &self,
         step: &Step,
         timeout: Millis,
         policy: &Policy,
-        safety: Safety,
-    ) -> (Result<u16, &'static str>, Outcome) {
-        match &step.meets {
-            _ if step.took > timeout => (Err("timed out"), Outcome::transient(Effect::Unknown)),
-            Meets::Error { name, outcome } => (Err(name), *outcome),
+        exchange: &mut Exchange,
+        now: Tick,
+    ) -> Result<u16, &'static str> {
+        let (name, outcome) = match &step.meets {
+            _ if step.took > timeout => ("timed out", Outcome::timed_out(Effect::Unknown)),
+            Meets::Error { name, outcome } => (*name, *outcome),
             Meets::Response { status, headers, body } => {
                 let answer = Answer::new(*status, headers.as_slice()).at(self.wall).body(body);
-                (Ok(*status), policy.classify(safety, &answer.keyed(self.keyed)))
+                exchange::respond(exchange, policy, &answer.keyed(self.keyed), now);
+                return Ok(*status);
             }
-        }
+        };
+        exchange.fault(outcome);
+        Err(name)
     }
 
     fn error(self, name: &'static str, outcome: Outcome) -> Self {

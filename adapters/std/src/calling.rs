@@ -4,16 +4,15 @@ use std::fmt::{Debug, Display};
 use std::future::poll_fn;
 use std::pin::pin;
 
-use redrive::{Action, Call, Effect, Outcome, Safety};
+use redrive::{Action, Effect, Outcome, Safety};
 
 use crate::attempt::Attempt;
-use crate::cause::{Cut, Own};
 use crate::error::find_failure;
 use crate::nest::Nest;
 use crate::origins::Name;
 use crate::retry::ONE_LINERS;
-use crate::run::{Run, Terms};
-use crate::timer::{Timer, after, within};
+use crate::run::Run;
+use crate::timer::{Timer, within};
 use crate::{BoxError, Error, Options, Retry};
 
 /// Retries an async function, waiting with `T`. Without a `client` the policy is the default, and
@@ -34,56 +33,64 @@ pub async fn retry_on<
     mut classify: impl FnMut(&E) -> C,
 ) -> Result<V, Error<E>> {
     let config = &*client.unwrap_or_else(|| &ONE_LINERS).0;
-    if let Err(error) = options.settle_function(config) {
+    if let Err(error) = options.settle(config).and_then(|()| options.provide_key(config)) {
         return Err(Error::refused(error, options.resumed_effect()));
     }
-    let shares = client.is_some() || options.scope_name().is_some();
-    let origin = shares.then(|| config.origins.lease(Name::of_function(options.scope_name())));
-    let (terms, mut now) = (&Terms { config, options: &options, origin }, T::now());
-    let mut run =
-        Run::start(terms, Nest::start(options.writes_afresh()), now, Call::without_backstop);
-    let (mut action, mut last) = (run.poll(terms, run.clock.latest), None);
+    let scope = options.scope_name();
+    let server =
+        (client.is_some() || scope.is_some()).then(|| config.origins.get(Name::of_function(scope)));
+    let (mut run, mut call) = Run::start(config, options, server, T::now());
+    call = call.without_backstop();
+    let mut action = run.poll(config, &mut call);
     loop {
         action = match action {
             Action::Send { attempt: number, timeout } => {
-                let call = options.hedges.then(|| Box::new(run.call.clone()));
-                let attempt = Attempt { number, timeout, key: options.key.clone(), call };
+                run.begin_attempt();
+                let hedged = run.options.hedges.then(|| Box::new(call.clone()));
+                let attempt =
+                    Attempt { number, timeout, key: run.options.key.clone(), call: hedged };
                 let result = {
                     let mut work = pin!(run.nest.enter(|| function(attempt)));
                     let work = poll_fn(|cx| run.nest.enter(|| work.as_mut().poll(cx)));
-                    within::<T, _>(work, after(now, timeout), options.cancel_signal()).await
+                    within::<T, _>(work, run.clock.after(timeout), run.options.cancel_signal())
+                        .await
                 };
-                now = T::now();
                 let outcome = match result {
                     Some(Ok(value)) => {
-                        let _ = run.report(terms, Outcome::SUCCESS, run.clock.tick(now));
+                        // Only an origin has any use for the time that a success took.
+                        if run.server.is_some() {
+                            run.clock.read::<T>();
+                            let _ = run.succeeded(&mut call, Outcome::SUCCESS);
+                        }
                         run.nest.succeeded();
                         return Ok(value);
                     }
                     Some(Err(error)) => {
+                        run.clock.read::<T>();
                         let outcome = classify(&error).into().of_an_error();
                         let inner =
                             Nest::find_in(&error).or_else(|| find_failure::<BoxError>(&error));
-                        (run.cut, last) = (None, Some(Own(error)));
+                        run.met(error);
                         inner.map_or(outcome, |inner| outcome.around(&inner))
                     }
                     None => {
-                        run.cut = Some(Cut::of(&run.call, &options, run.clock.tick(now)));
+                        run.clock.read::<T>();
+                        run.cut_short(&call);
                         Outcome::timed_out(Effect::Unknown)
                     }
                 };
-                let outcome = run.nest.judge(outcome, run.call.safety() == Safety::Keyed);
-                run.failed(terms, outcome, None, last.as_ref().map(Own::as_error), now)
+                let outcome = run.nest.judge(outcome, call.safety() == Safety::Keyed);
+                run.failed(config, &mut call, outcome, None)
             }
             Action::Sleep(wait) => {
-                run.sleep::<T>(terms, wait).await;
-                now = T::now();
-                run.wake(terms, now)
+                run.sleep::<T>(config, &mut call, wait).await;
+                run.poll(config, &mut call)
             }
-            end => {
-                let report = run.finish(end, options.key.clone(), None, find_failure::<E>);
-                return Err(Error::new(report, run.cut.take(), last, None));
+            Action::GiveUp(failure) => {
+                let report = run.finish(&call, Some(failure), None);
+                return Err(run.error(report));
             }
+            Action::Done => unreachable!("a success returns, and a snapshot of one is refused"),
         };
     }
 }

@@ -4,9 +4,7 @@ use std::any::Any;
 use std::error::Error;
 use std::{fmt, io, iter};
 
-use redrive::{Call, Tick, TimeLimit};
-
-use crate::Options;
+use redrive::TimeLimit;
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn Error + Send + Sync>;
@@ -27,17 +25,6 @@ pub(crate) enum Cut {
     TimedOut(TimeLimit),
     Cancelled,
     Blocked(BoxError),
-}
-
-impl Cut {
-    /// Why the attempt that `call` has in flight was cut at `now`.
-    #[cold]
-    pub(crate) fn of(call: &Call, options: &Options, now: Tick) -> Box<Self> {
-        Box::new(match options.is_cancelled() {
-            true => Self::Cancelled,
-            false => Self::TimedOut(call.limit_at(now)),
-        })
-    }
 }
 
 impl fmt::Display for Cut {

@@ -31,19 +31,20 @@ struct Inner<E> {
 impl<E> Error<E> {
     /// `report` must be that of a call that gave up.
     #[cold]
-    pub(crate) fn new(
-        report: Report,
-        cut: Option<Box<Cut>>,
-        last: Option<Own<E>>,
-        response: Option<Response<Bytes>>,
-    ) -> Self {
-        Self(Box::new(Inner { report, cut: cut.map(|cut| *cut), last, response }))
+    pub(crate) fn new(report: Report, cut: Option<Box<Cut>>, last: Option<Own<E>>) -> Self {
+        Self(Box::new(Inner { report, cut: cut.map(|cut| *cut), last, response: None }))
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn with_response(mut self, response: Response<Bytes>) -> Self {
+        self.0.response = Some(response);
+        self
     }
 
     /// A call that cannot start. A resumed one keeps the `effect` that it had.
     #[cold]
     pub(crate) fn refused(cause: BoxError, effect: Effect) -> Self {
-        Self::new(Report::rejected(effect), Some(Box::new(Cut::Blocked(cause))), None, None)
+        Self::new(Report::rejected(effect), Some(Box::new(Cut::Blocked(cause))), None)
     }
 
     pub(crate) fn failure(&self) -> Failure {
@@ -138,7 +139,7 @@ impl Error {
 
     /// The error of a call that was blocked locally before its first attempt, such as by a guard.
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
-        Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())), None)
+        Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())))
     }
 }
 

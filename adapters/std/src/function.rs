@@ -53,7 +53,7 @@ where
     F: Future<Output = Result<V, E>>,
 {
     let config = &*setup.retry.0;
-    let origin = config.origins.lease(Name::of_function(options.scope_name()));
+    let origin = config.origins.get(Name::of_function(options.scope_name()));
     options.hedges = true;
     let (origin, function, classify) = (&origin.origin, &function, &classify);
     let both = move |mut attempt: Attempt| {

@@ -17,6 +17,7 @@ mod blocking;
 mod calling;
 mod cancel;
 mod cause;
+mod clock;
 mod entropy;
 mod error;
 mod executor;
@@ -47,7 +48,7 @@ pub use vocabulary::*;
 /// The parts that an adapter for another runtime or HTTP client is made of.
 ///
 /// A [`Timer`](adapter::Timer) gives a runtime's clock. With the `http` feature, a `Transport`
-/// sends one request, and `Exchange` does the rest: keys, hooks, tokens, redirects, timeouts, size
+/// sends one request, and `send` does the rest: keys, hooks, tokens, redirects, timeouts, size
 /// limits and the retries themselves.
 pub mod adapter {
     pub use crate::blocking::Blocking;
@@ -58,22 +59,20 @@ pub mod adapter {
     pub use crate::http::tls::tls_outcome;
     #[cfg(feature = "http")]
     pub use crate::http::{
-        exchange::Exchange,
         fault::Fault,
-        first::First,
-        first::Outline,
+        head::Head,
         limit::Limit,
         reader::Reader,
-        received::Received,
-        received::Rest,
+        send::{Delivered, Rest, send},
         streaming::Streaming,
         token::Tokens,
         transport::Transport,
-        transport::{FinalPath, Foreign},
         upload::Upload,
     };
     pub use crate::setup::Setup;
     pub use crate::timer::Timer;
+    #[cfg(feature = "http")]
+    pub use redrive::Hop;
 }
 
 /// What every adapter exports.
@@ -81,7 +80,7 @@ pub mod adapter {
 pub mod vocabulary {
     pub use redrive::{
         Advice, Breaker, Download, DownloadError, Effect, Failure, Holdup, Jitter, Key, KeyError,
-        Outcome, Pacing, Policy, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
+        Outcome, Pacing, Policy, Reading, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
     };
 
     pub use crate::attempt::Attempt;
@@ -92,7 +91,7 @@ pub mod vocabulary {
     pub use crate::hooks::{Draft, Reply, Retrying};
     #[cfg(feature = "http")]
     pub use crate::http::token::{Freshness, Token};
-    pub use crate::options::{Deadline, Options, Reading, Save, Scope};
+    pub use crate::options::{Deadline, Options, Save, Scope};
     pub use crate::reconnect::ReconnectOptions;
     pub use crate::report::Report;
     pub use crate::retry::Retry;

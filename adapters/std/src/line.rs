@@ -25,7 +25,7 @@ pub(crate) struct Place {
     pub(crate) line: Arc<Line>,
     ticket: u64,
     /// It was behind another call when it last looked.
-    pub(crate) is_behind: bool,
+    is_behind: bool,
 }
 
 impl Place {

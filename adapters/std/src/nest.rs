@@ -62,6 +62,8 @@ pub(crate) struct Nest {
     single: bool,
     /// Making this call a second time would be a second write.
     is_write: bool,
+    /// It can end twice, if its body breaks after it has succeeded.
+    has_ended: bool,
 }
 
 impl Nest {
@@ -70,7 +72,7 @@ impl Nest {
     pub(crate) fn start(is_write: bool) -> Self {
         let this = Tally { unsettled: 1, in_doubt: is_write.into(), writes: is_write.into() };
         TALLY.set(TALLY.get().plus(this));
-        Self { inner: Tally::default(), single: SINGLE.get(), is_write }
+        Self { inner: Tally::default(), single: SINGLE.get(), is_write, has_ended: false }
     }
 
     /// Whether a call that has not failed yet gets one attempt.
@@ -128,6 +130,9 @@ impl Nest {
 
     #[inline]
     fn settle(&mut self, is_settled: bool, is_certain: bool) {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return;
+        }
         let in_doubt = u16::from(self.is_write && is_certain);
         TALLY.set(TALLY.get().minus(Tally { unsettled: is_settled.into(), in_doubt, writes: 0 }));
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redrive::{Download, Effect, Key, KeyError, Policy, Safety, Snapshot};
+use redrive::{Download, Effect, Key, KeyError, Policy, Reading, Safety, Snapshot};
 
 use crate::retry::Config;
 use crate::{BoxError, Cancel};
@@ -55,19 +55,6 @@ impl Scope {
 /// A request extension: how long this whole call may take, a streamed body included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline(pub Duration);
-
-/// A request extension: how the body of a successful response is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reading {
-    /// As part of the attempt: under its timeout and the size limit, and retried if it breaks.
-    Buffered,
-    /// By the caller: the attempt ends at the head.
-    Streamed,
-    /// Buffered if it has at most 64 KiB, and otherwise streamed. One that declares no length is
-    /// read ahead for up to 250 ms to find out, unless it is an event stream or gRPC.
-    BufferedIfSmall,
-}
 
 type Store = dyn Fn(&Snapshot) -> Result<(), BoxError> + Send + Sync;
 
@@ -141,17 +128,6 @@ impl Options {
         self
     }
 
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn only(safety: Safety) -> &'static Self {
-        match safety {
-            Safety::Read => const { &Self::new(Safety::Read) },
-            Safety::Repeatable => const { &Self::new(Safety::Repeatable) },
-            Safety::Keyed => const { &Self::new(Safety::Keyed) },
-            Safety::Once => const { &Self::new(Safety::Once) },
-        }
-    }
-
     /// The call's own policy, or else its client's.
     #[inline]
     pub(crate) fn policy_or<'a>(&'a self, usual: &'a Policy) -> &'a Policy {
@@ -161,6 +137,10 @@ impl Options {
     #[inline]
     pub(crate) fn scope_name(&self) -> Option<&str> {
         Some(&self.rare.as_ref()?.scope.as_ref()?.0)
+    }
+
+    pub(crate) fn shared_scope(&self) -> Option<Arc<str>> {
+        Some(Arc::clone(&self.rare.as_ref()?.scope.as_ref()?.0))
     }
 
     #[inline]
@@ -209,18 +189,13 @@ impl Options {
         Ok(())
     }
 
-    /// As [`Options::settle`], and makes the key that a keyed function lacks.
+    /// Makes the key that a keyed call lacks.
     #[inline]
-    pub(crate) fn settle_function(&mut self, config: &Config) -> Result<(), BoxError> {
-        self.settle(config)?;
-        match (self.safety, &self.key) {
-            (Some(Safety::Keyed), None) => self.make_key(config),
-            _ => Ok(()),
+    pub(crate) fn provide_key(&mut self, config: &Config) -> Result<(), BoxError> {
+        if self.safety.is_some_and(|safety| safety.needs_key(self.key.is_some())) {
+            self.key = Some(config.new_key()?.as_str().into());
+            self.made_key = true;
         }
-    }
-
-    pub(crate) fn make_key(&mut self, config: &Config) -> Result<(), BoxError> {
-        (self.key, self.made_key) = (Some(config.new_key()?.as_str().into()), true);
         Ok(())
     }
 }

@@ -25,13 +25,6 @@ impl<'a> Name<'a> {
         Self { scheme: "", authority: scope.unwrap_or_default() }
     }
 
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn of_request(head: &'a http::request::Parts) -> Self {
-        let authority = head.uri.authority().map_or("", |authority| authority.as_str());
-        Self { scheme: head.uri.scheme_str().unwrap_or_default(), authority }
-    }
-
     fn label(self) -> String {
         match (self.scheme, self.authority.rsplit_once('@')) {
             ("", _) => self.authority.to_owned(),
@@ -73,7 +66,7 @@ impl Origins {
     }
 
     #[inline]
-    pub(crate) fn lease(&self, name: Name<'_>) -> Arc<Server> {
+    pub(crate) fn get(&self, name: Name<'_>) -> Arc<Server> {
         let new = || {
             let origin = self.breaker.map_or_else(Origin::new, Origin::with_breaker);
             Arc::new(Server { label: name.label(), origin, lines: LruCache::sparse(MOST).into() })
@@ -108,7 +101,7 @@ mod tests {
     #[test]
     fn origins_that_differ_in_any_part_share_nothing() {
         let origins = Origins::new(None);
-        let find = |scheme, authority| Arc::as_ptr(&origins.lease(Name { scheme, authority }));
+        let find = |scheme, authority| Arc::as_ptr(&origins.get(Name { scheme, authority }));
         assert_eq!(find("https", "example.com"), find("https", "example.com"));
         assert_ne!(find("https", "example.com"), find("http", "example.com"));
         assert_ne!(find("https", "example.com"), find("https", "example.com:8443"));
@@ -117,7 +110,7 @@ mod tests {
     #[test]
     fn a_crawler_keeps_bounded_state_and_the_origins_that_are_busy() {
         let origins = Origins::new(None);
-        let find = |host: u32| origins.lease(Name::of_function(Some(&host.to_string())));
+        let find = |host: u32| origins.get(Name::of_function(Some(&host.to_string())));
         let busy = find(0);
         for host in 1..10_000 {
             find(host);
@@ -129,7 +122,7 @@ mod tests {
     #[test]
     fn a_name_shows_no_password() {
         let origins = Origins::new(None);
-        origins.lease(Name { scheme: "https", authority: "me:hunter2@example.com" });
+        origins.get(Name { scheme: "https", authority: "me:hunter2@example.com" });
         assert_eq!(origins.pacing(Tick(0))[0].0, "https://example.com");
     }
 }

@@ -10,7 +10,7 @@ use redrive::{Effect, Millis, Outcome, Policy, Reconnect, TimeLimit};
 use crate::blocking::Blocking;
 use crate::cause::{Cut, Own};
 use crate::timer::{Timer, within};
-use crate::{Cancel, Retry, Retrying, trace};
+use crate::{Cancel, Retry, Retrying};
 
 /// The settings of a reconnect loop. A [`Policy`] or a [`Retry`] converts into them.
 ///
@@ -96,7 +96,7 @@ where
 {
     let ReconnectOptions { retry, healthy_after, cancel } = options.into();
     let (config, cancel) = (&*retry.0, cancel.as_ref());
-    let mut backoff = Reconnect::new(&config.policy, config.seeds.next(T::now()));
+    let mut backoff = Reconnect::new(&config.policy, config.next_seed());
     if let Some(time) = healthy_after {
         backoff = backoff.healthy_after(time);
     }
@@ -118,8 +118,7 @@ where
         let tell = |outcome: Outcome, error: &(dyn std::error::Error + 'static), wait: Millis| {
             let (hint, effect, wait) = (outcome.hint(), outcome.effect(), wait.into());
             let event = Retrying { attempt, status: None, error: Some(error), hint, wait, effect };
-            trace::retrying(&event);
-            config.on_retry.iter().for_each(|hook| hook(&event));
+            config.tell_of(&event);
             wait
         };
         let wait = match ended {

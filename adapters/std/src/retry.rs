@@ -1,15 +1,16 @@
 //! A client's policy, hooks and shared state.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
 
 use redrive::{Advice, Breaker, Key, Pacing, Policy, Tick, UnixTime};
 use web_time::Instant;
 
-use crate::entropy::{self, Seeds};
+use crate::entropy;
 use crate::origins::Origins;
-use crate::{BoxError, Draft, Reply, Retrying};
+use crate::{BoxError, Draft, Reply, Retrying, trace};
 
 /// How a client retries: its policy and hooks, and a budget for each origin that its clones share.
 ///
@@ -33,11 +34,12 @@ type ResponseRule = dyn Fn(&Reply<'_>) -> Option<Advice> + Send + Sync;
 pub(crate) struct Config {
     pub(crate) policy: Policy,
     pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
-    pub(crate) on_retry: Vec<Arc<OnRetry>>,
+    on_retry: Vec<Arc<OnRetry>>,
     pub(crate) response_rule: Option<Arc<ResponseRule>>,
     pub(crate) max_response_size: usize,
     pub(crate) origins: Arc<Origins>,
-    pub(crate) seeds: Arc<Seeds>,
+    /// The next seed, where the user fixed the first.
+    seed: Option<Arc<AtomicU32>>,
     /// Set by the first call, so that it is on the runtime's clock, which a test may have paused.
     epoch: Arc<OnceLock<Instant>>,
     keys: Option<Arc<dyn Fn() -> Key + Send + Sync>>,
@@ -57,7 +59,7 @@ impl Retry {
             response_rule: None,
             max_response_size: 64 << 20,
             origins: Arc::new(Origins::new(None)),
-            seeds: Arc::new(Seeds::new(None)),
+            seed: None,
             epoch: Arc::default(),
             keys: None,
             wall_clock: None,
@@ -107,7 +109,7 @@ impl Retry {
 
     /// Fixes the jitter, for a deterministic test. It has no bearing on keys.
     pub fn seed(self, seed: u32) -> Self {
-        self.with(|config| config.seeds = Arc::new(Seeds::new(Some(seed))))
+        self.with(|config| config.seed = Some(Arc::new(seed.into())))
     }
 
     /// Replaces the source of generated keys, for a deterministic test.
@@ -143,6 +145,19 @@ impl Retry {
 impl Config {
     pub(crate) fn new_key(&self) -> Result<Key, BoxError> {
         Ok(self.keys.as_ref().map_or_else(entropy::try_generate_key, |source| Ok(source()))?)
+    }
+
+    pub(crate) fn next_seed(&self) -> u32 {
+        /// Odd, and far from any small multiple of the step between one call's draws.
+        const STRIDE: u32 = 0x2c1b_3c6d;
+        self.seed.as_ref().map_or_else(entropy::random_seed, |next| next.fetch_add(STRIDE, Relaxed))
+    }
+
+    pub(crate) fn tell_of(&self, event: &Retrying<'_>) {
+        trace::retrying(event);
+        for hook in &self.on_retry {
+            hook(event);
+        }
     }
 
     pub(crate) fn pacing(&self, now: Instant) -> Vec<(String, Pacing)> {

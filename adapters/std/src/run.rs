@@ -1,252 +1,280 @@
-//! One call under way: all that happens between its attempts, for functions and HTTP alike.
+//! What happens between the attempts of one call, for functions and HTTP alike.
 
-use std::error::Error;
+use std::fmt::{Debug, Display};
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
-use redrive::{Action, Call, Holdup, Key, Millis, Outcome, Safety, Scoped, Tick, UnixTime};
+use redrive::{
+    Action, Call, Failure, Holdup, Key, Millis, Outcome, Policy, Safety, Scoped, Shared, Tick,
+    UnixTime,
+};
 use web_time::Instant;
 
-use crate::cause::Cut;
+use crate::cause::{Cut, Own};
+use crate::clock::Clock;
+use crate::error::find_failure;
 use crate::line::Place;
-use crate::nest::{Finder, Nest};
+use crate::nest::Nest;
 use crate::origins::Server;
 use crate::retry::Config;
 use crate::timer::{Timer, within};
-use crate::{Options, Report, Retrying, trace};
+use crate::{Error, Options, Report, Retrying, trace};
 
-/// What stays the same over a call.
-pub(crate) struct Terms<'a> {
-    pub(crate) config: &'a Config,
-    pub(crate) options: &'a Options,
+/// All that a driver keeps beside its [`Call`]. `E` is the error of an attempt.
+pub(crate) struct Run<E> {
+    pub(crate) options: Options,
     /// `None` for a call that shares nothing.
-    pub(crate) origin: Option<Arc<Server>>,
-}
-
-/// What changes over a call.
-pub(crate) struct Run {
-    pub(crate) call: Call,
+    pub(crate) server: Option<Arc<Server>>,
     pub(crate) nest: Nest,
+    pub(crate) clock: Clock,
     /// For a call that is paced.
-    place: Option<Place>,
-    told: Option<Holdup>,
+    place: Option<Box<Place>>,
+    is_seeded: bool,
+    /// Why it was last said to be held up.
+    holdup: Option<Holdup>,
+    /// When a keyed call began, plus any time that the machine is known to have been suspended.
+    wall: Option<UnixTime>,
     /// What ended the last attempt, if that was on this side.
     pub(crate) cut: Option<Box<Cut>>,
-    pub(crate) clock: Clock,
-    /// When a keyed call began, less any time that the machine is known to have been suspended.
-    wall: Option<Box<UnixTime>>,
+    /// The last error of any attempt, and whether that was the last attempt.
+    pub(crate) error: Option<Own<E>>,
+    pub(crate) is_error_fresh: bool,
 }
 
-/// Turns instants into the ticks that a call's origin counts in.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock {
-    pub(crate) began: Instant,
-    first: Tick,
-    /// The latest reading.
-    pub(crate) latest: Tick,
-}
-
-impl Clock {
-    #[inline]
-    pub(crate) fn tick(&self, at: Instant) -> Tick {
-        let since = at.saturating_duration_since(self.began);
-        let millis =
-            (since.as_secs() as u32).wrapping_mul(1000).wrapping_add(since.subsec_millis());
-        self.first.after(Millis(millis))
-    }
-}
-
-impl Run {
-    /// `prepare` tells the call what else the driver knows of it.
+impl<E: Debug + Display + 'static> Run<E> {
+    /// Starts a call, or goes on with a stored one. `options` have been settled.
     #[inline]
     pub(crate) fn start(
-        Terms { config, options, origin }: &Terms<'_>,
-        nest: Nest,
+        config: &Config,
+        options: Options,
+        server: Option<Arc<Server>>,
         now: Instant,
-        prepare: impl FnOnce(Call) -> Call,
-    ) -> Self {
-        let safety = options.safety.unwrap_or(Safety::Once);
-        let policy = options.policy_or(&config.policy);
-        let call = prepare(match options.snapshot() {
+    ) -> (Self, Call) {
+        let (policy, nest) =
+            (options.policy_or(&config.policy), Nest::start(options.writes_afresh()));
+        let mut call = match options.snapshot() {
             Some(snapshot) => snapshot.resume(policy, config.wall()),
-            None => Call::new(policy, safety, config.seeds.next(now)),
-        });
-        let first = if origin.is_some() { config.tick(now) } else { Tick(0) };
-        let scope = || options.rare.as_ref()?.scope.clone().map(|scope| scope.0);
-        let line = origin.as_ref().filter(|_| call.is_paced()).map(|server| server.line(scope()));
-        Self {
-            call: if nest.is_single() { call.retried_outside() } else { call },
-            nest,
-            place: line.map(Place::new),
-            told: None,
+            None => Call::new(policy, options.safety.unwrap_or(Safety::Once), 0),
+        };
+        if nest.is_single() {
+            call = call.retried_outside();
+        }
+        let paced = server.as_ref().filter(|_| call.is_paced());
+        let run = Self {
+            place: paced.map(|server| Box::new(Place::new(server.line(options.shared_scope())))),
+            clock: Clock::new(now, if server.is_some() { config.tick(now) } else { Tick(0) }),
+            is_seeded: options.snapshot().is_some(),
+            holdup: None,
+            wall: if call.safety() == Safety::Keyed { config.wall() } else { None },
             cut: None,
-            clock: Clock { began: now, first, latest: first },
-            wall: (safety == Safety::Keyed).then(|| config.wall()).flatten().map(Box::new),
+            error: None,
+            is_error_fresh: false,
+            options,
+            server,
+            nest,
+        };
+        (run, call)
+    }
+
+    #[inline]
+    pub(crate) fn policy<'a>(&'a self, config: &'a Config) -> &'a Policy {
+        self.options.policy_or(&config.policy)
+    }
+
+    /// What to do now. An attempt is saved before it is allowed.
+    #[inline]
+    pub(crate) fn poll(&mut self, config: &Config, call: &mut Call) -> Action {
+        let action = match self.place {
+            _ if self.options.is_cancelled() => call.cancel(),
+            Some(_) => self.poll_in_line(call),
+            None => self.poll_origin(call),
+        };
+        if self.options.saver().is_none() || !matches!(action, Action::Send { .. }) {
+            return action;
+        }
+        match self.save(config, call) {
+            Ok(()) => action,
+            Err(cut) => {
+                self.cut = Some(cut);
+                self.tell_origin(call, Outcome::REJECTED)
+            }
         }
     }
 
-    /// What to do at `now`. An attempt is saved before it is allowed.
-    #[inline]
-    pub(crate) fn poll(&mut self, terms: &Terms<'_>, now: Tick) -> Action {
-        self.clock.latest = now;
-        let action = match &terms.origin {
-            _ if terms.options.is_cancelled() => self.call.cancel(),
-            _ if self.place.as_mut().is_some_and(|place| !place.join()) => {
-                self.call.wait_in_line(now)
-            }
-            Some(server) => scoped(server, &self.place).poll(&mut self.call, now),
-            None => self.call.poll(now),
-        };
+    /// Only the head of the line asks the limiter, and stays there until it is let go.
+    fn poll_in_line(&mut self, call: &mut Call) -> Action {
+        let is_head = self.place.as_mut().is_none_or(|place| place.join());
+        let action =
+            if is_head { self.poll_origin(call) } else { call.wait_in_line(self.clock.tick) };
+        let is_held = call.holdup().is_some_and(|holdup| holdup != Holdup::Budget);
         if let Some(place) = &mut self.place {
-            let is_held = self.call.holdup().is_some_and(|holdup| holdup != Holdup::Budget);
-            if !(self.call.is_waiting() && (is_held || place.is_behind)) {
+            if !call.is_waiting() || (is_head && !is_held) {
                 place.leave();
             }
         }
-        match action {
-            Action::Send { .. } if terms.options.saver().is_some() => self.save(terms, action),
-            _ => action,
+        action
+    }
+
+    #[inline]
+    fn poll_origin(&self, call: &mut Call) -> Action {
+        match self.scope() {
+            Some(scope) => scope.poll(call, self.clock.tick),
+            None => call.poll(self.clock.tick),
         }
+    }
+
+    #[inline]
+    fn tell_origin(&self, call: &mut Call, outcome: Outcome) -> Action {
+        match self.scope() {
+            Some(mut scope) => Shared::report(&mut scope, call, outcome, self.clock.tick),
+            None => Shared::report(&mut (), call, outcome, self.clock.tick),
+        }
+    }
+
+    #[inline]
+    fn scope(&self) -> Option<Scoped<'_>> {
+        let origin = &self.server.as_ref()?.origin;
+        Some(self.place.as_ref().map_or(origin.into(), |place| origin.scope(&place.line.limiter)))
     }
 
     #[cold]
-    fn save(&mut self, terms: &Terms<'_>, action: Action) -> Action {
-        let Some(save) = terms.options.saver() else { return action };
-        let key = terms.options.key.as_deref().and_then(|key| Key::new(key).ok());
-        let snapshot = self.call.snapshot(key.as_ref(), self.clock.latest, terms.config.wall());
-        match (save.0(&snapshot), action) {
-            (Err(error), Action::Send { .. }) => {
-                self.cut = Some(Box::new(Cut::Blocked(error)));
-                self.report(terms, Outcome::REJECTED, self.clock.latest)
-            }
-            // Before a wait, the snapshot from before the send stands, and it assumes the worst.
-            _ => action,
-        }
+    fn save(&mut self, config: &Config, call: &mut Call) -> Result<(), Box<Cut>> {
+        self.seed(config, call);
+        let Some(save) = self.options.saver() else { return Ok(()) };
+        let key = self.options.key.as_deref().and_then(|key| Key::new(key).ok());
+        let snapshot = call.snapshot(key.as_ref(), self.clock.tick, config.wall());
+        save.0(&snapshot).map_err(|error| Box::new(Cut::Blocked(error)))
     }
 
-    /// What to do at `now`, after a wait.
-    pub(crate) fn wake(&mut self, terms: &Terms<'_>, now: Instant) -> Action {
-        self.notice_suspend(terms.config, now);
-        self.poll(terms, self.clock.tick(now))
+    /// A call that succeeds at once never needs a seed.
+    fn seed(&mut self, config: &Config, call: &mut Call) {
+        if !std::mem::replace(&mut self.is_seeded, true) {
+            call.reseed(config.next_seed());
+        }
     }
 
     /// Waits, unless the call is cancelled or its turn comes first.
-    pub(crate) async fn sleep<T: Timer>(&mut self, terms: &Terms<'_>, wait: Millis) {
-        self.tell_holdup(terms);
-        let (until, cancel) = (Some(T::now() + wait.into()), terms.options.cancel_signal());
+    pub(crate) async fn sleep<T: Timer>(&mut self, config: &Config, call: &mut Call, wait: Millis) {
+        let before = std::mem::replace(&mut self.holdup, call.holdup());
+        if let (Some(holdup), Some(scope)) =
+            (self.holdup.filter(|_| self.holdup != before), self.scope())
+        {
+            trace::held_up(holdup, || scope.pacing(self.clock.tick));
+        }
+        let (until, cancel) = (Some(self.clock.now + wait.into()), self.options.cancel_signal());
         match &self.place {
             Some(place) => within::<T, _>(place.advanced(), until, cancel).await,
-            None => within::<T, _>(std::future::pending(), until, cancel).await,
+            None => within::<T, _>(pending(), until, cancel).await,
         };
-    }
-
-    /// Before a wait, says why the origin holds the call up, if that is news.
-    fn tell_holdup(&mut self, terms: &Terms<'_>) {
-        let (why, told) =
-            (self.call.holdup(), std::mem::replace(&mut self.told, self.call.holdup()));
-        if let (Some(why), Some(shared), true) = (why, &terms.origin, why != told) {
-            let lane = scoped(shared, &self.place);
-            trace::held_up(why, || lane.pacing(self.clock.latest));
-        }
+        self.clock.read::<T>();
+        self.notice_suspend(config, call);
     }
 
     /// `Instant` may stand still while the machine is suspended, and the wall clock does not.
-    fn notice_suspend(&mut self, config: &Config, now: Instant) {
-        let Some((began, wall)) =
-            self.wall.as_deref_mut().and_then(|began| Some((began, config.wall()?)))
-        else {
+    fn notice_suspend(&mut self, config: &Config, call: &mut Call) {
+        let Some((began, wall)) = self.wall.and_then(|began| Some((began, config.wall()?))) else {
             return;
         };
-        let counted = now.saturating_duration_since(self.clock.began).as_millis() as i64;
+        let counted = self.clock.elapsed().as_millis() as i64;
         let missed = wall.as_millis().saturating_sub(began.as_millis()).saturating_sub(counted);
         if missed > 0 {
-            self.call.suspended(Duration::from_millis(missed as u64).into());
-            *began = UnixTime::from_millis(began.as_millis() + missed);
+            call.suspended(Duration::from_millis(missed as u64).into());
+            self.wall = Some(UnixTime::from_millis(began.as_millis() + missed));
         }
     }
 
-    /// Ends the attempt in flight.
+    /// Forgets how the last attempt ended, as a new one begins.
     #[inline]
-    pub(crate) fn report(&mut self, terms: &Terms<'_>, outcome: Outcome, now: Tick) -> Action {
-        self.clock.latest = now;
-        let attempt = self.call.attempts();
-        match &terms.origin {
-            Some(shared) => {
-                scoped(shared, &self.place).report(&mut self.call, attempt, outcome, now)
-            }
-            None => self.call.report(attempt, outcome, now),
-        }
+    pub(crate) fn begin_attempt(&mut self) {
+        self.cut = None;
+        self.is_error_fresh = false;
+    }
+
+    /// The attempt has met this error.
+    #[cold]
+    pub(crate) fn met(&mut self, error: E) {
+        self.error = Some(Own(error));
+        self.is_error_fresh = true;
+    }
+
+    /// The attempt was cancelled, or its time is up.
+    #[cold]
+    pub(crate) fn cut_short(&mut self, call: &Call) {
+        self.cut = Some(Box::new(match self.options.is_cancelled() {
+            true => Cut::Cancelled,
+            false => Cut::TimedOut(call.limit_at(self.clock.tick)),
+        }));
+    }
+
+    /// Ends an attempt that succeeded.
+    #[inline]
+    pub(crate) fn succeeded(&self, call: &mut Call, outcome: Outcome) -> Action {
+        self.tell_origin(call, outcome)
     }
 
     /// Ends an attempt that failed, and tells the hooks if a wait follows.
     #[cold]
     pub(crate) fn failed(
         &mut self,
-        terms: &Terms<'_>,
+        config: &Config,
+        call: &mut Call,
         mut outcome: Outcome,
-        status: Option<StatusCode>,
-        error: Option<&(dyn Error + 'static)>,
-        now: Instant,
+        status: Option<http::StatusCode>,
     ) -> Action {
-        if terms.options.is_cancelled() {
+        if self.options.is_cancelled() {
             outcome = Outcome::cancelled(outcome.effect());
         }
-        let action = self.report(terms, outcome, self.clock.tick(now));
+        self.seed(config, call);
+        let action = self.tell_origin(call, outcome);
         if let Action::Sleep(wait) = action {
-            let _ = self.save(terms, action);
-            let event = Retrying {
-                attempt: self.call.attempts(),
+            // If this fails, the snapshot from before the send stands, and it assumes the worst.
+            let _ = self.save(config, call);
+            let error = self.error.as_ref().filter(|_| self.is_error_fresh).map(Own::as_error);
+            config.tell_of(&Retrying {
+                attempt: call.attempts(),
                 status,
                 error: self.cut.as_deref().map(|cut| cut as _).or(error),
                 hint: outcome.hint(),
                 wait: wait.into(),
-                effect: self.call.effect(),
-            };
-            trace::retrying(&event);
-            terms.config.on_retry.iter().for_each(|hook| hook(&event));
+                effect: call.effect(),
+            });
         }
         action
     }
 
-    /// The report of a call whose last action was `end`. `inner` is that of a retrying call which
-    /// made its last attempt.
+    /// The report of a call that has ended. `inner` is that of a retrying call which made its last
+    /// attempt.
     #[inline]
     pub(crate) fn finish(
         &mut self,
-        end: Action,
-        key: Option<Arc<str>>,
+        call: &Call,
+        failure: Option<Failure>,
         inner: Option<&Report>,
-        finder: Finder,
     ) -> Report {
-        let failure = match end {
-            Action::GiveUp(failure) => Some(failure),
-            _ => None,
-        };
-        let elapsed = Millis(self.clock.latest.0.wrapping_sub(self.clock.first.0));
         let mut report = Report {
             failure,
-            attempts: self.call.attempts(),
-            effect: self.call.effect(),
-            elapsed,
-            key,
+            attempts: call.attempts(),
+            effect: call.effect(),
+            elapsed: self.clock.counted(),
+            key: self.options.key.clone(),
         };
-        inner.into_iter().for_each(|inner| report.absorb(inner));
+        if let Some(inner) = inner {
+            report.absorb(inner);
+        }
         match &report.failure {
             Some(failure) => {
                 trace::gave_up(failure);
-                self.nest.gave_up(failure, finder);
+                self.nest.gave_up(failure, find_failure::<E>);
             }
             None => self.nest.succeeded(),
         }
         report
     }
-}
 
-#[inline]
-fn scoped<'a>(server: &'a Server, place: &'a Option<Place>) -> Scoped<'a> {
-    match place {
-        Some(place) => server.origin.scope(&place.line.limiter),
-        None => Scoped::from(&server.origin),
+    /// The error of a call that has given up.
+    #[cold]
+    pub(crate) fn error(&mut self, report: Report) -> Error<E> {
+        Error::new(report, self.cut.take(), self.error.take())
     }
 }

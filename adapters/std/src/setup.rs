@@ -52,10 +52,19 @@ impl Setup {
     pub fn show_hooks(
         &self,
         attempt: u32,
-        http::request::Parts { method, uri, headers, .. }: &mut http::request::Parts,
+        head: &mut impl crate::http::head::Head,
         body: Option<&[u8]>,
     ) -> Result<(), crate::BoxError> {
-        let mut draft = crate::Draft { attempt, method, uri, headers, body };
-        self.retry.0.before_attempt.iter().try_for_each(|hook| hook(&mut draft))
+        let (method, before) = (head.method().clone(), head.uri()?);
+        let mut uri = before.clone();
+        let mut draft = crate::Draft {
+            attempt,
+            method: &method,
+            uri: &mut uri,
+            headers: head.headers_mut(),
+            body,
+        };
+        self.retry.0.before_attempt.iter().try_for_each(|hook| hook(&mut draft))?;
+        if uri == before { Ok(()) } else { head.set_uri(uri) }
     }
 }

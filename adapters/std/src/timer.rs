@@ -4,7 +4,6 @@ use std::future::pending;
 use std::pin::pin;
 
 use futures_util::future::{Either, select};
-use redrive::Millis;
 use web_time::Instant;
 
 use crate::Cancel;
@@ -22,12 +21,6 @@ pub trait Timer {
 
     /// Completes at `until`.
     fn sleep_until(until: Instant) -> impl Future<Output = ()>;
-}
-
-/// The instant `span` after `now`, unless the span is no limit.
-#[inline]
-pub(crate) fn after(now: Instant, span: Millis) -> Option<Instant> {
-    (span != Millis::MAX).then(|| now + span.into())
 }
 
 /// The result of `work`, unless `until` passes or `cancel` fires first. Work that is ready at once

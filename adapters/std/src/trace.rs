@@ -56,16 +56,6 @@ pub(crate) fn gave_up(failure: &Failure) {
     );
 }
 
-/// Whether anything would record an attempt's span.
-#[cfg(feature = "http")]
-#[inline]
-pub(crate) fn is_on() -> bool {
-    #[cfg(feature = "tracing")]
-    return tracing::span_enabled!(target: "redrive", tracing::Level::INFO);
-    #[cfg(not(feature = "tracing"))]
-    false
-}
-
 /// One HTTP attempt's client span, as OpenTelemetry names it.
 #[cfg(feature = "http")]
 pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
@@ -75,21 +65,23 @@ pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
 impl Span {
     /// `resends` is how many requests the call has made so far, redirects included.
     #[inline]
-    pub(crate) fn new(head: &http::request::Parts, resends: u32) -> Self {
+    pub(crate) fn new(head: &impl crate::http::head::Head, resends: u32) -> Self {
+        #[cfg(feature = "tracing")]
+        let uri = || head.uri().unwrap_or_default();
         Self(
             #[cfg(feature = "tracing")]
             tracing::info_span!(
                 target: "redrive",
                 "attempt",
-                otel.name = known(&head.method).unwrap_or("HTTP"),
+                otel.name = known(head.method()).unwrap_or("HTTP"),
                 otel.kind = "client",
                 otel.status_code = tracing::field::Empty,
-                http.request.method = known(&head.method).unwrap_or("_OTHER"),
+                http.request.method = known(head.method()).unwrap_or("_OTHER"),
                 http.request.method_original =
-                    known(&head.method).is_none().then(|| head.method.as_str()),
-                url.scheme = head.uri.scheme_str(),
-                server.address = head.uri.host(),
-                server.port = port(&head.uri).map(i64::from),
+                    known(head.method()).is_none().then(|| head.method().as_str()),
+                url.scheme = uri().scheme_str(),
+                server.address = uri().host(),
+                server.port = port(&uri()).map(i64::from),
                 http.request.resend_count = (resends > 0).then_some(i64::from(resends)),
                 http.response.status_code = tracing::field::Empty,
                 "error.type" = tracing::field::Empty,
@@ -98,9 +90,9 @@ impl Span {
     }
 
     #[inline]
-    pub(crate) fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn enter<T>(span: &Option<Self>, work: impl FnOnce() -> T) -> T {
         #[cfg(feature = "tracing")]
-        let _entered = self.0.enter();
+        let _entered = span.as_ref().map(|span| span.0.enter());
         work()
     }
 

@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use redrive_std::BoxError;
 use redrive_std::adapter::{Timer, Upload};
+use sync_wrapper::SyncWrapper;
 
 use crate::timer::Tokio;
 
@@ -41,8 +42,7 @@ enum Source {
 /// Clones share one stream, which only the first to read it can have.
 struct Stream {
     unclaimed: Arc<Mutex<Option<UnsyncBoxBody<Bytes, BoxError>>>>,
-    /// The mutex is never locked: it only makes the body `Sync`.
-    claimed: Option<Mutex<UnsyncBoxBody<Bytes, BoxError>>>,
+    claimed: Option<SyncWrapper<UnsyncBoxBody<Bytes, BoxError>>>,
     length: Option<u64>,
 }
 
@@ -144,10 +144,10 @@ impl Source {
             Self::Stream(Stream { unclaimed, claimed, length }) => {
                 if claimed.is_none() {
                     let mut unclaimed = unclaimed.lock().unwrap_or_else(PoisonError::into_inner);
-                    *claimed = unclaimed.take().map(Mutex::new);
+                    *claimed = unclaimed.take().map(SyncWrapper::new);
                 }
                 if let Some(body) = claimed {
-                    let body = body.get_mut().unwrap_or_else(PoisonError::into_inner);
+                    let body = body.get_mut();
                     let frame = ready!(Pin::new(&mut *body).poll_frame(cx));
                     *length = length.and(body.size_hint().exact());
                     return Poll::Ready(frame);

@@ -1,20 +1,19 @@
 //! Retries as a tower `Layer`.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use redrive_std::adapter::{Fault, First, Outline, Received, Rest, Setup};
+use redrive_std::adapter::{Setup, send};
 use redrive_std::{BoxError, Reading};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::piped::Piped;
+use crate::response::frames;
 use crate::timer::Tokio;
-use crate::transport::{Over, Sender, arrived, is_short};
+use crate::transport::{Over, Sender};
 use crate::{Driver, ResponseBody};
 
 /// Retries any service over `http::Request` whose body can be cloned. For other bodies, see
@@ -81,6 +80,8 @@ where
     type Error = S::Error;
     type Future = S::Future;
 
+    const STATUS_IS_ERROR: bool = false;
+
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.0.poll_ready(cx)
     }
@@ -111,102 +112,19 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+    fn call(&mut self, request: Request<B>) -> Self::Future {
         // The call takes the service that is ready, and with it any permit that it holds.
         let clone = self.inner.clone();
-        let (mut ready, setup) =
-            (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
+        let (ready, setup) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
+        let (mut head, body) = request.into_parts();
+        let (options, over) =
+            (setup.options(&mut head.extensions, None), Over::new(Inner(ready), body));
         Box::pin(async move {
-            let mut first = None;
-            let length = request.body().size_hint().exact();
-            let is_due = is_short(request.body()) && start(&mut first, &setup, &mut request);
-            let head = match (&mut first, is_due) {
-                (Some(first), true) => {
-                    let head = first.head::<Tokio, _>(pin!(ready.call(request.clone()))).await;
-                    match head {
-                        Some(Ok(response)) => match at_once(first, response) {
-                            Ok(response) => return Ok(response),
-                            Err(received) => Some(Ok(*received)),
-                        },
-                        failed => failed.map(|failed| arrived(failed).map(Received::new)),
-                    }
-                }
-                _ => None,
-            };
-            Box::pin(in_general(&setup, ready, (request, length), first, head)).await
+            let delivered =
+                send::<Tokio, _>(&setup, head, options, Reading::BufferedIfSmall, &over).await?;
+            Ok(delivered
+                .into_parts()
+                .map(|body| ResponseBody::rejoin(body, |rest| Box::pin(frames(rest, over)))))
         })
     }
-}
-
-#[inline]
-fn start<'a, B>(first: &mut Option<First<'a>>, setup: &'a Setup, request: &mut Request<B>) -> bool {
-    let (mut headers, uri) = (std::mem::take(request.headers_mut()), request.uri());
-    let outline = Outline {
-        method: request.method(),
-        origin: (
-            uri.scheme_str().unwrap_or_default(),
-            uri.authority().map_or("", |at| at.as_str()),
-        ),
-        path: uri.path_and_query().map_or("/", |path| path.as_str()),
-        headers: &mut headers,
-        settings: request.extensions(),
-    };
-    let is_due = First::start::<Tokio>(first, setup, outline);
-    *request.headers_mut() = headers;
-    is_due
-}
-
-/// Ends the call, if this is a small success whose body has arrived with it.
-#[inline]
-fn at_once<R: Body<Error: Into<BoxError>>>(
-    first: &mut First<'_>,
-    response: Response<R>,
-) -> Result<Response<ResponseBody<R>>, Box<Received<Piped<R>>>> {
-    let (mut head, unread) = response.into_parts();
-    let outcome = first.accepts(head.status, &head.headers, unread.size_hint().exact());
-    let (mut unread, mut body, mut rest) = (Piped(Box::pin(unread)), Bytes::new(), Rest::Unread);
-    if let Some(outcome) = outcome {
-        match Pin::new(&mut unread).poll_frame(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
-                Ok(data) => body = data,
-                Err(frame) => rest = Rest::Ended(frame.into_trailers().ok().map(Box::new)),
-            },
-            Poll::Ready(Some(Err(error))) => rest = Rest::Broken(error),
-            Poll::Ready(None) => rest = Rest::Ended(None),
-            Poll::Pending => {}
-        }
-        if matches!(rest, Rest::Ended(None))
-            || (matches!(rest, Rest::Unread) && unread.is_end_stream())
-        {
-            first.finish::<Tokio>(outcome, &mut head.extensions);
-            return Ok(Response::from_parts(head, ResponseBody::whole(body)));
-        }
-    }
-    Err(Box::new(Received { response: Response::from_parts(head, unread), body, rest }))
-}
-
-async fn in_general<S, B, R>(
-    setup: &Setup,
-    service: S,
-    (request, length): (Request<B>, Option<u64>),
-    first: Option<First<'_>>,
-    head: Option<Result<Received<Piped<R>>, Fault>>,
-) -> Result<Response<ResponseBody<R>>, BoxError>
-where
-    S: Service<Request<B>, Response = Response<R>, Error: Into<BoxError>, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-    B: Body + Clone + Send + Sync + 'static,
-    R: Body<Error: Into<BoxError>> + Send + 'static,
-{
-    let (mut exchange, over) =
-        Over::call(setup, Inner(service), request, length, Reading::BufferedIfSmall);
-    let (received, streaming) = exchange.take_over::<Tokio, _>(&over, first, head).await?;
-    let mut response = ResponseBody::rejoin(received, streaming);
-    response.body_mut().resume_with(
-        || over,
-        |streaming, over, error| Box::pin(streaming.resume::<Tokio, _>(over, error)),
-    );
-    Ok(response)
 }

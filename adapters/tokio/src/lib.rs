@@ -53,7 +53,7 @@ pub use {body::Body, response::ResponseBody};
 pub mod adapter {
     pub use crate::timer::Tokio;
     #[cfg(feature = "http")]
-    pub use crate::{body::in_memory, errors::classify, piped::Piped, response::Reopen};
+    pub use crate::{body::in_memory, errors::classify, piped::Piped, response::frames};
     #[cfg(feature = "http")]
     pub use redrive_std::adapter::Fault;
 }

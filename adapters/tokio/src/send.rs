@@ -1,11 +1,16 @@
 //! A driver's HTTP calls, over any function from a request to a response.
 
+use std::marker::PhantomData;
+
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use redrive_std::adapter::Tokens;
+use redrive_std::adapter::{Delivered, Fault, Limit, Tokens, Transport, send};
 use redrive_std::{BoxError, Error, Freshness, Reading, Token};
 
+use crate::piped::Piped;
+use crate::response::frames;
 use crate::timer::Tokio;
 use crate::transport::{Over, Sender};
 use crate::{Driver, ResponseBody};
@@ -67,11 +72,7 @@ impl Driver {
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let length = request.body().size_hint().exact();
-        let (mut exchange, over) =
-            Over::call(&self.0, Function(send), request, length, Reading::Buffered);
-        exchange.status_is_error();
-        Ok(exchange.run::<Tokio, _>(&over).await?.0.into_buffered().0)
+        Ok(self.call(request, Function(send), Reading::Buffered).await?.into_buffered())
     }
 
     /// As [`Driver::send`], but the call ends at the head of a successful response. The body
@@ -86,16 +87,44 @@ impl Driver {
     ) -> Result<Response<ResponseBody<R>>, Error>
     where
         B: HttpBody + Clone + 'static,
-        R: HttpBody<Error: Into<BoxError>>,
+        R: HttpBody<Error: Into<BoxError>> + Send + 'static,
         E: Into<BoxError>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let length = request.body().size_hint().exact();
-        let (mut exchange, over) =
-            Over::call(&self.0, Function(send), request, length, Reading::Streamed);
-        exchange.status_is_error();
-        let (received, streaming) = exchange.run::<Tokio, _>(&over).await?;
-        Ok(ResponseBody::rejoin(received, streaming))
+        let response = self.call(request, Function(send), Reading::Streamed).await?.into_parts();
+        Ok(response.map(|body| {
+            ResponseBody::rejoin(body, |mut rest| {
+                rest.stop_resuming();
+                Box::pin(frames(rest, Gone(PhantomData)))
+            })
+        }))
+    }
+
+    async fn call<B: HttpBody + Clone + 'static, S: Sender<B>>(
+        &self,
+        request: Request<B>,
+        sender: S,
+        reading: Reading,
+    ) -> Result<Delivered<Parts, Piped<S::Body>>, Error> {
+        let (mut head, body) = request.into_parts();
+        let options = self.0.options(&mut head.extensions, None);
+        send::<Tokio, _>(&self.0, head, options, reading, &Over::new(sender, body)).await
+    }
+}
+
+/// Stands in for the function, which a body cannot keep.
+struct Gone<R>(PhantomData<fn() -> R>);
+
+impl<R: HttpBody<Error: Into<BoxError>>> Transport for Gone<R> {
+    type Head = Parts;
+    type Body = Piped<R>;
+
+    async fn send(&self, _: Parts, _: &Limit) -> Result<Response<Piped<R>>, Fault> {
+        Err(Fault::rejected("the call has ended"))
+    }
+
+    fn bytes(&self, _: &Parts) -> Option<Bytes> {
+        None
     }
 }
 
@@ -111,6 +140,8 @@ where
     type Body = R;
     type Error = E;
     type Future = Fut;
+
+    const STATUS_IS_ERROR: bool = true;
 
     fn send(&mut self, request: Request<B>) -> Fut {
         self.0(request)

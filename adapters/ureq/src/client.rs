@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, Response};
-use redrive_std::adapter::{Blocking, Exchange, Setup, Tokens};
+use redrive_std::adapter::{Blocking, Delivered, Setup, Tokens, send};
 use redrive_std::{BoxError, Error, Freshness, Policy, Reading, Retry, Token};
 use ureq::Agent;
 use ureq::config::Config;
 
 use crate::connect::{WatchedConnector, WatchedResolver};
-use crate::transport::{Agents, OverUreq};
+use crate::transport::{Agents, Arrived, OverUreq};
 use crate::{Body, download};
 
 /// A blocking HTTP client that retries. Its clones share their connections and budgets.
@@ -83,8 +84,7 @@ impl Client {
     /// # Errors
     /// When the call gives up, whether on an error or on a status.
     pub fn send(&self, request: Request<impl Into<Body>>) -> Result<Response<Bytes>, Error> {
-        let (mut exchange, transport) = self.call(request.map(Into::into), Reading::Buffered);
-        Ok(Blocking::run(exchange.run::<Blocking, _>(&transport))?.0.into_buffered().0)
+        Ok(self.call(request.map(Into::into), Reading::Buffered)?.0.into_buffered())
     }
 
     /// Makes a call that ends at the head of a successful response. A download that breaks after
@@ -93,21 +93,21 @@ impl Client {
     /// # Errors
     /// When the call gives up, whether on an error or on a status.
     pub fn stream(&self, request: Request<impl Into<Body>>) -> Result<Response<ureq::Body>, Error> {
-        let (mut exchange, transport) = self.call(request.map(Into::into), Reading::Streamed);
-        let (received, streaming) = Blocking::run(exchange.run::<Blocking, _>(&transport))?;
-        Ok(download::rejoin(received, streaming, transport))
+        let (delivered, transport) = self.call(request.map(Into::into), Reading::Streamed)?;
+        Ok(download::rejoin(delivered, transport))
     }
 
-    fn call(&self, request: Request<Body>, reading: Reading) -> (Exchange<'_>, OverUreq) {
-        let ((head, body), upload) = (request.into_parts(), Arc::default());
-        let mut exchange = Exchange::new(&self.setup, head, None, reading);
-        exchange.body(body.is_replayable(), Some(Arc::clone(&upload)));
-        exchange.crosses_origins();
-        if self.agents.usual.config().http_status_as_error() {
-            exchange.status_is_error();
-        }
-        self.timeout.into_iter().for_each(|timeout| exchange.transport_timeout(timeout));
-        (exchange, OverUreq { agents: Arc::clone(&self.agents), body, upload })
+    fn call(
+        &self,
+        request: Request<Body>,
+        reading: Reading,
+    ) -> Result<(Delivered<Parts, Arrived>, OverUreq), Error> {
+        let (mut head, body) = request.into_parts();
+        let options = self.setup.options(&mut head.extensions, self.timeout);
+        let transport = OverUreq { agents: Arc::clone(&self.agents), body, upload: Arc::default() };
+        let delivered =
+            Blocking::run(send::<Blocking, _>(&self.setup, head, options, reading, &transport))?;
+        Ok((delivered, transport))
     }
 }
 

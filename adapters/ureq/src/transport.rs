@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{Request, Response};
-use redrive_std::adapter::{Fault, Foreign, Limit, Reader, Transport, Upload, tls_outcome};
+use redrive_std::adapter::{Fault, Hop, Limit, Reader, Transport, Upload, tls_outcome};
 use redrive_std::{Effect, Outcome};
 use ureq::{Agent, AsSendBody, BodyBuilder, BodyReader, SendBody};
 
@@ -37,7 +37,7 @@ impl OverUreq {
         let (Agents { usual, without_middleware }, extensions) =
             (&*self.agents, head.extensions.len());
         let agent =
-            if head.extensions.get::<Foreign>().is_some() { without_middleware } else { usual };
+            if matches!(limit.hop(), Hop::OtherOrigin { .. }) { without_middleware } else { usual };
         let configured = usual.configure_request(Request::from_parts(head, body));
         let request = configured.http_status_as_error(false).max_redirects(0).build();
         // Otherwise the request came with a config of its own, whose TLS may differ.
@@ -51,10 +51,9 @@ impl OverUreq {
                     // As ureq does for a body that it decompresses.
                     response.headers_mut().remove(CONTENT_LENGTH);
                 }
-                Ok(response.map(|body| Reader {
-                    length: body.content_length().filter(|_| is_as_sent),
-                    reader: Watched { untouched: Some(body), reader: None, limit: None },
-                }))
+                let length = response.body().content_length().filter(|_| is_as_sent);
+                let watched = |body| Watched { untouched: Some(body), reader: None, limit: None };
+                Ok(response.map(|body| Reader::new(watched(body), length)))
             }
             Err(error) => Err(Fault::new(classify(&error, sent), error)),
         }
@@ -62,10 +61,11 @@ impl OverUreq {
 }
 
 impl Transport for OverUreq {
+    type Head = Parts;
     type Body = Arrived;
 
     async fn send(&self, mut head: Parts, limit: &Limit) -> Result<Response<Arrived>, Fault> {
-        if head.extensions.get::<Foreign>().is_some_and(|hop| !hop.keeps_body) {
+        if limit.hop() == (Hop::OtherOrigin { keeps_body: false }) {
             return self.run(head, (), limit);
         }
         match self.body.open(&self.upload).map_err(Fault::rejected)? {
@@ -85,12 +85,28 @@ impl Transport for OverUreq {
         }
     }
 
-    fn bytes(&self) -> Option<Bytes> {
+    fn bytes(&self, _: &Parts) -> Option<Bytes> {
         self.body.bytes()
     }
 
-    fn bound(body: &mut Arrived, limit: &Limit) {
-        body.reader.limit = Some(limit.clone());
+    fn is_replayable(&self) -> bool {
+        self.body.is_replayable()
+    }
+
+    fn upload(&self) -> Option<&Arc<Upload>> {
+        Some(&self.upload)
+    }
+
+    fn crosses_origins(&self) -> bool {
+        true
+    }
+
+    fn status_is_error(&self) -> bool {
+        self.agents.usual.config().http_status_as_error()
+    }
+
+    fn bound(body: &mut Arrived, limit: Limit) {
+        body.reader.limit = Some(limit);
     }
 }
 
@@ -129,7 +145,7 @@ pub(crate) struct Watched {
     /// Exactly one of these two is set: reading turns the body into its reader.
     pub(crate) untouched: Option<ureq::Body>,
     reader: Option<BodyReader<'static>>,
-    pub(crate) limit: Option<Limit>,
+    limit: Option<Limit>,
 }
 
 impl Watched {

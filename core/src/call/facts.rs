@@ -1,4 +1,4 @@
-//! What an origin asks of a call.
+//! What an origin or an exchange asks of a call.
 
 use super::hint::Hint;
 use super::machine::{Call, Phase};
@@ -37,6 +37,10 @@ impl Call {
         let waited = self.fresh.deadline.saturating_sub(self.left.deadline);
         let needed = usual.map_or(waited, |usual| waited.min(usual.saturating_mul(2)));
         self.left.deadline_kind == DeadlineKind::Hard && self.left.deadline < needed
+    }
+
+    pub(crate) const fn is_replayable(&self) -> bool {
+        self.replayable
     }
 
     pub(crate) fn may_be_hedged(&self) -> bool {

@@ -28,6 +28,15 @@ impl Hint {
         if self == Self::None { other } else { self }
     }
 
+    /// How long to wait for it. One that cannot be measured gets the backoff's `cap`.
+    pub(crate) fn wait(self, cap: u32) -> u32 {
+        match self {
+            Self::None => 0,
+            Self::Unmeasured => cap,
+            Self::After(Millis(wait)) => wait,
+        }
+    }
+
     #[inline]
     pub(crate) fn measured(self) -> Option<Millis> {
         match self {

@@ -96,26 +96,26 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Call {
-    pub(crate) safety: Safety,
+    pub(super) safety: Safety,
     /// The effect of the attempts that have ended.
-    pub(crate) effect: Effect,
-    pub(crate) phase: Phase,
+    pub(super) effect: Effect,
+    pub(super) phase: Phase,
     pub(super) replayable: bool,
     refresh: Refresh,
     clock_is_set: bool,
     /// The attempt in flight has moved a download forward.
-    has_advanced: bool,
+    pub(super) has_advanced: bool,
     /// What the last attempt that ended showed of the server.
     pub(super) load: Load,
-    pub(crate) hint: Hint,
+    pub(super) hint: Hint,
     holdup: Option<Holdup>,
     pub(super) fresh: Fresh,
     // Times count down instead of being compared with a start, so no length of call overflows.
-    pub(crate) left: Schedule,
+    pub(super) left: Schedule,
     /// How much longer the call may wait for hints, and in skips that use up no retry.
     patience: u32,
     /// What is left of the current wait, or of the time of the attempt in flight.
-    pub(crate) wait: u32,
+    pub(super) wait: u32,
     /// The latest reading.
     pub(super) clock: Tick,
     /// When the latest attempt began, or last made progress.
@@ -123,7 +123,7 @@ pub struct Call {
     /// The bytes that have moved since then.
     pub(super) moved: u16,
     pub(super) dice: Dice,
-    pub(crate) attempts: u32,
+    pub(super) attempts: u32,
     /// The latest attempt's place among those that a limiter let out.
     pub(super) turn: u32,
 }
@@ -145,7 +145,7 @@ pub(crate) enum Phase {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(super) struct Fresh {
     pub(super) retries: u32,
-    ceiling: u32,
+    pub(super) ceiling: u32,
     pub(super) deadline: u32,
 }
 
@@ -204,8 +204,18 @@ impl Call {
     /// Says that the request can be sent only once, because its body is a stream.
     #[must_use]
     pub const fn not_replayable(mut self) -> Self {
-        self.replayable = false;
+        self.stop_replaying();
         self
+    }
+
+    pub(crate) const fn stop_replaying(&mut self) {
+        self.replayable = false;
+    }
+
+    /// Replaces the seed. No jitter is drawn before an attempt has failed, so a driver can put off
+    /// finding one until then.
+    pub const fn reseed(&mut self, seed: u32) {
+        self.dice = Dice(seed);
     }
 
     /// Says that the driver can get fresh credentials. The first 401 is then followed at once by
@@ -271,18 +281,14 @@ impl Call {
 
     /// Says that the attempt in flight moved a download forward. If it then fails, the call has all
     /// its retries and its first backoff again. A deadline that was set runs on.
-    pub fn advanced(&mut self) {
+    pub(crate) fn advanced(&mut self) {
         self.has_advanced = self.phase == Phase::InFlight;
     }
 
-    /// Takes back a success whose body the caller reads on, from `now`. Its attempt is in flight
-    /// again, to be reported anew.
-    pub fn reopen(&mut self, now: Tick) {
-        if self.phase == Phase::Done {
-            self.catch_up(now);
-            self.phase = Phase::InFlight;
-            self.restart_timer(now);
-        }
+    /// Puts the last attempt of a call that has ended in flight again, while the caller reads its body.
+    pub(crate) fn reopen(&mut self, now: Tick) {
+        self.phase = Phase::InFlight;
+        self.restart_timer(now);
     }
 
     /// Says that the machine was suspended for this long, which its ticks did not count. The
@@ -358,7 +364,7 @@ impl Call {
     }
 
     #[inline]
-    pub(crate) fn catch_up(&mut self, now: Tick) {
+    pub(super) fn catch_up(&mut self, now: Tick) {
         if !self.clock_is_set {
             self.clock_is_set = true;
             // A resumed call may be in flight, and its attempt was lost, not timed out.
@@ -470,20 +476,9 @@ impl Call {
     }
 
     #[inline]
-    fn draw_backoff(&mut self, times: u32) -> u32 {
+    pub(super) fn draw_backoff(&mut self, times: u32) -> u32 {
         let ceiling = self.left.next_ceiling().saturating_mul(times).min(self.left.cap);
         self.left.jitter.draw(ceiling, &mut self.dice)
-    }
-
-    /// The ceiling of the wait that follows if the attempt in flight fails.
-    pub(crate) fn coming_ceiling(&self) -> u32 {
-        if self.has_advanced { self.fresh.ceiling } else { self.left.ceiling }
-    }
-
-    /// For a call that has given up, draws the wait that it would have taken.
-    pub(crate) fn draw_parting_wait(&mut self, ceiling: u32, hint: u32) {
-        self.left.ceiling = ceiling;
-        self.wait = self.draw_backoff(1).max(self.dice.spread(hint));
     }
 
     /// Puts off the attempt that is due, or gives up now if it could not be made then.

@@ -1,6 +1,7 @@
 //! One call, in any protocol: its state machine, what goes into it and what comes out.
 
 pub(crate) mod backoff;
+mod carried;
 pub(crate) mod effect;
 mod facts;
 pub(crate) mod failure;

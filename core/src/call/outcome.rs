@@ -96,9 +96,6 @@ impl Outcome {
     /// was sent, and the server is not to blame.
     pub const UNPREPARED: Self = Self::new(Verdict::Retry, Effect::NotApplied, Load::Unseen);
 
-    /// A download broke off after it had advanced. The server is answering, so it is not to blame.
-    pub const INTERRUPTED: Self = Self::new(Verdict::Retry, Effect::Applied, Load::Answered);
-
     pub(crate) const fn new(verdict: Verdict, effect: Effect, load: Load) -> Self {
         Self { verdict, effect, hint: Hint::None, load, quota: None, is_cached: false }
     }
@@ -199,6 +196,11 @@ impl Outcome {
     #[inline]
     pub fn is_transient(&self) -> bool {
         self.verdict == Verdict::Retry
+    }
+
+    /// Whether the attempt was ended by a time limit.
+    pub fn is_timeout(&self) -> bool {
+        self.load == Load::TimedOut
     }
 
     /// Whether the attempt was turned away unapplied, and would be with fresh credentials too.

@@ -3,7 +3,6 @@
 use core::time::Duration;
 
 use super::backoff::Dice;
-use super::hint::Hint;
 use super::outcome::Outcome;
 use super::schedule::Schedule;
 use crate::policy::Policy;
@@ -66,11 +65,7 @@ impl Reconnect {
             self.schedule.ceiling = self.first_ceiling;
         }
         let backoff = self.schedule.jitter.draw(self.schedule.next_ceiling(), &mut self.dice);
-        let hint = match outcome.hint {
-            Hint::None => 0,
-            Hint::Unmeasured => self.schedule.cap,
-            Hint::After(Millis(hint)) => hint,
-        };
+        let hint = outcome.hint.wait(self.schedule.cap);
         Some(Millis(backoff.max(self.dice.spread(hint))))
     }
 }

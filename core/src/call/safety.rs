@@ -15,3 +15,11 @@ pub enum Safety {
     /// It would duplicate the work, or report failure for work that succeeded.
     Once,
 }
+
+impl Safety {
+    /// Whether the driver must generate a key for the call, before its first attempt.
+    #[inline]
+    pub const fn needs_key(self, has_key: bool) -> bool {
+        matches!(self, Self::Keyed) && !has_key
+    }
+}

@@ -23,7 +23,7 @@ pub(super) struct Unfinished {
 /// Whether a later attempt could end differently.
 pub(super) fn can_go_on(call: &Call) -> bool {
     use Reason::{AttemptsExhausted, Cancelled, Deadline, HintTooLong, Overloaded};
-    match call.phase {
+    match call.phase() {
         Phase::Waiting | Phase::InFlight => true,
         Phase::Done => false,
         Phase::GaveUp(reason) => {
@@ -47,21 +47,19 @@ impl Unfinished {
         // The caller's own key tells a later call from this one, so even a final failure can be
         // kept. If that request is made again, its key is then no younger than it is.
         let is_kept =
-            can_go_on(call) || (identity.source == Source::Key && call.phase != Phase::Done);
-        let mut call = is_kept.then(|| call.clone())?;
-        call.catch_up(now);
-        Some(Self {
-            safety: call.safety,
+            can_go_on(call) || (identity.source == Source::Key && call.phase() != Phase::Done);
+        is_kept.then(|| Self {
+            safety: call.safety(),
             effect: call.effect(),
-            attempts: call.attempts,
-            key_trust: Countdown { span: call.left.key_trust, from: now },
+            attempts: call.attempts(),
+            key_trust: Countdown { span: call.key_trust(now), from: now },
             identity,
             entropy,
         })
     }
 
     pub(super) fn is(&self, call: &Call, identity: Identity) -> bool {
-        self.safety == call.safety && self.identity.admits(identity)
+        self.safety == call.safety() && self.identity.admits(identity)
     }
 
     /// Whether only this record keeps the write from being done twice, if it is made again.
@@ -74,15 +72,6 @@ impl Unfinished {
 
     /// Makes a new call this one's continuation.
     pub(super) fn pass_to(&self, call: &mut Call, now: Tick) {
-        call.effect = self.effect;
-        call.attempts = self.attempts;
-        // A server that has never seen the key cannot have begun to forget it.
-        if self.effect == Effect::NotApplied {
-            return;
-        }
-        call.left.trust_key_for(self.key_trust.left(now));
-        if self.safety == Safety::Once {
-            let _ = call.give_up(Reason::UnsafeToRepeat);
-        }
+        call.inherit(self.effect, self.attempts, self.key_trust.left(now));
     }
 }

@@ -7,7 +7,6 @@ use super::unfinished::{Unfinished, can_go_on, needs_keeping};
 use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::hint::Hint;
-use crate::call::holdup::Holdup;
 use crate::call::machine::{Action, Call};
 use crate::call::outcome::{Load, Outcome, Verdict};
 use crate::call::safety::Safety;
@@ -71,24 +70,12 @@ impl Uplink {
         let hold = self.hold.left(now);
         // Counted from here, a hold that is over cannot come back when the clock wraps.
         self.hold = Countdown { span: hold, from: now };
-        if call.left.shared_pause {
-            call.left.ceiling = call.left.ceiling.max(self.ceiling);
-        }
-        if hold == 0 || !call.left.shared_pause {
-            return call.send(0);
-        }
-        if self.is_hinted {
-            call.hint = Hint::After(Millis(hold));
-        }
-        if hold <= call.left.max_hint {
-            return call.hold(hold, Holdup::Throttled);
-        }
-        call.give_up(if self.is_hinted { Reason::HintTooLong } else { Reason::Overloaded })
+        call.follow_on(self.ceiling, hold, self.is_hinted)
     }
 
     /// [`Call::report`], but a retry is paid for, and the next call remembers the failure.
     pub fn report(&mut self, call: &mut Call, attempt: u32, outcome: Outcome, now: Tick) -> Action {
-        let (is_awaited, ceiling) = (call.awaits(attempt), call.coming_ceiling());
+        let (is_awaited, ceiling) = (call.awaits(attempt), call.ceiling());
         let mut action = call.report(attempt, outcome, now);
         if !is_awaited {
             return action;
@@ -111,18 +98,11 @@ impl Uplink {
             }
             return action;
         }
-        if !call.is_waiting() {
-            let hint = match outcome.hint {
-                Hint::None => 0,
-                Hint::Unmeasured => call.left.cap,
-                Hint::After(Millis(hint)) => hint.min(LONGEST_HINT),
-            };
-            call.draw_parting_wait(ceiling, hint);
-        }
-        self.ceiling = call.left.ceiling;
+        let wait = call.parting_wait(ceiling, LONGEST_HINT);
+        self.ceiling = call.ceiling();
         // A call that ignored the hold does not shorten it.
-        if call.wait >= self.hold.left(now) {
-            self.hold = Countdown { span: call.wait, from: now };
+        if wait >= self.hold.left(now) {
+            self.hold = Countdown { span: wait, from: now };
             self.is_hinted = !matches!(outcome.hint, Hint::None);
         }
         action
@@ -136,13 +116,13 @@ impl Uplink {
     /// When to make a call again that has given up, if that is both useful and safe. `is_kept`
     /// says that it was given to [`Uplink::keep`], so that its key and effect are not forgotten.
     pub fn retry_in(&self, call: &Call, is_kept: bool, now: Tick) -> Option<Millis> {
-        let is_safe = match call.safety {
+        let is_safe = match call.safety() {
             _ if call.effect() == Effect::NotApplied => true,
             Safety::Read | Safety::Repeatable => true,
             Safety::Keyed => is_kept,
             Safety::Once => false,
         };
-        let hint = call.hint.measured().unwrap_or_default().min(Millis(LONGEST_HINT));
+        let hint = call.hint().unwrap_or_default().min(Millis(LONGEST_HINT));
         (is_safe && can_go_on(call)).then(|| self.held_for(now).max(hint))
     }
 
@@ -151,7 +131,7 @@ impl Uplink {
     /// A read needs no keeping, so it changes nothing. Nor does a write take the place of another
     /// that could then be done twice.
     pub fn keep(&mut self, call: &Call, identity: Identity, entropy: Option<[u8; 16]>, now: Tick) {
-        if call.safety != Safety::Read && !self.is_taken(call, identity) {
+        if call.safety() != Safety::Read && !self.is_taken(call, identity) {
             self.unfinished = Unfinished::of(call, identity, entropy, now);
         }
     }
@@ -169,7 +149,7 @@ impl Uplink {
         identity: Identity,
         now: Tick,
     ) -> Result<Option<[u8; 16]>, OtherWrite> {
-        if self.is_taken(call, identity) && needs_keeping(call.safety, identity) {
+        if self.is_taken(call, identity) && needs_keeping(call.safety(), identity) {
             return Err(OtherWrite);
         }
         let kept = self.unfinished.as_ref().filter(|kept| kept.is(call, identity));

@@ -5,6 +5,7 @@ use core::fmt;
 use super::dialect::STANDARD;
 use super::grpc;
 use super::headers::Headers;
+use super::redirect::Location;
 use super::reply::Reply;
 use super::status::is_success;
 use super::vendors;
@@ -16,17 +17,29 @@ use crate::time::UnixTime;
 
 /// An HTTP response as the rules see it, from any transport.
 pub struct Answer<'a, H: ?Sized> {
-    status: u16,
+    pub(super) status: u16,
     keyed: bool,
-    headers: &'a H,
+    pub(super) headers: &'a H,
     wall: Option<UnixTime>,
     body: &'a [u8],
+    pub(super) length: Option<u64>,
+    pub(super) location: Option<Location>,
+    pub(super) resumable_at: Option<&'a [u8]>,
 }
 
 impl<'a, H: Headers + ?Sized> Answer<'a, H> {
     /// A response's head.
     pub const fn new(status: u16, headers: &'a H) -> Self {
-        Self { status, keyed: false, headers, wall: None, body: &[] }
+        Self {
+            status,
+            keyed: false,
+            headers,
+            wall: None,
+            body: &[],
+            length: None,
+            location: None,
+            resumable_at: None,
+        }
     }
 
     /// The wall clock as the response arrived. It measures a hint that names an instant, when
@@ -42,6 +55,28 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
     #[must_use]
     pub const fn keyed(mut self, keyed: bool) -> Self {
         self.keyed = keyed;
+        self
+    }
+
+    /// For an [`Exchange`](crate::Exchange): how many bytes the body will give, if that is known.
+    #[must_use]
+    pub const fn length(mut self, length: Option<u64>) -> Self {
+        self.length = length;
+        self
+    }
+
+    /// For an `Exchange`: where its `Location` leads, if the driver could send a request there.
+    #[must_use]
+    pub const fn location(mut self, location: Option<Location>) -> Self {
+        self.location = location;
+        self
+    }
+
+    /// For an `Exchange`: the path that it came from, after any redirects, if its body could be
+    /// resumed. That takes a driver which gets the bytes as they were sent, and keeps them.
+    #[must_use]
+    pub const fn resumable_at(mut self, path: Option<&'a [u8]>) -> Self {
+        self.resumable_at = path;
         self
     }
 
@@ -118,7 +153,7 @@ impl Policy {
     /// more than 16 deep.
     #[inline]
     pub fn classify<H: Headers + ?Sized>(&self, safety: Safety, answer: &Answer<'_, H>) -> Outcome {
-        let Answer { status, keyed, headers, wall, body } = *answer;
+        let Answer { status, keyed, headers, wall, body, .. } = *answer;
         let dialect = self.dialect.map_or(&STANDARD, |linked| linked.0);
         if is_success(status)
             && !(dialect.reads_successes && headers.any_name(vendors::may_matter_on_success))

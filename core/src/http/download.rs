@@ -53,6 +53,16 @@ pub struct Rejoin {
     pub take: u64,
 }
 
+/// What happens if a stored download's file has changed on the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum OnChange {
+    /// The call fails with a [`DownloadError`].
+    Fail,
+    /// The file begins again, and the driver discards what was stored.
+    Restart,
+}
+
 impl Download {
     /// The longest validator that is kept.
     pub const MAX_VALIDATOR: usize = 128;
@@ -160,6 +170,10 @@ impl Download {
     #[inline]
     pub const fn advance(&mut self, bytes: u64) {
         self.rest.start = self.rest.start.saturating_add(bytes);
+    }
+
+    pub(crate) const fn rewind(&mut self, offset: u64) {
+        self.rest.start = offset;
     }
 
     /// Whether the length is known and bytes are missing. A body can end well and leave some

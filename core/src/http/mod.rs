@@ -1,12 +1,12 @@
 //! The HTTP rules: from a request to its safety, and from a response to an outcome.
 
 pub(crate) mod answer;
-pub mod body;
 mod date;
 pub(crate) mod dialect;
 pub(crate) mod download;
 pub(crate) mod duration;
 mod error_body;
+pub(crate) mod exchange;
 mod grpc;
 pub(crate) mod headers;
 pub(crate) mod plan;

@@ -68,7 +68,7 @@ impl Policy {
             _ => Safety::Once,
         };
         let safety = stated.or_else(listed).unwrap_or_else(inferred);
-        Ok(Plan { safety, needs_key: safety == Safety::Keyed && !has_key, has_key })
+        Ok(Plan { safety, needs_key: safety.needs_key(has_key), has_key })
     }
 }
 

@@ -7,12 +7,36 @@
 use super::text::contains;
 use crate::call::safety::Safety;
 
-/// Whether a response with this status, and a `Location`, is followed within the attempt.
-///
-/// `same_origin` says that the location has the request's scheme, host and port. A request whose
-/// body cannot be sent again follows nothing, which is for the driver to check.
-pub fn is_followed(safety: Safety, method: &str, status: u16, same_origin: bool) -> bool {
-    let is_plain_read = safety == Safety::Read && matches!(method, "GET" | "HEAD");
+/// Who follows redirects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Redirects {
+    /// The transport may, unseen. A failure may then be a later hop's, so the effect of every
+    /// failed write is unknown.
+    Hidden,
+    /// The exchange does, because the transport sends each request once, to one place.
+    Followed {
+        /// How many in one attempt. With none, a redirect is the call's response.
+        most: u32,
+    },
+}
+
+/// Where a response's `Location` leads, from the URL that gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Location {
+    /// To the same scheme, host and port.
+    SameOrigin,
+    /// Anywhere else.
+    OtherOrigin,
+}
+
+/// Whether a call follows a redirect to any origin, as a plain read does.
+pub fn is_plain_read(safety: Safety, method: &str) -> bool {
+    safety == Safety::Read && matches!(method, "GET" | "HEAD")
+}
+
+pub(super) fn follows(is_plain_read: bool, status: u16, same_origin: bool) -> bool {
     match status {
         301..=303 => is_plain_read,
         307 | 308 => is_plain_read || same_origin,
@@ -21,7 +45,7 @@ pub fn is_followed(safety: Safety, method: &str, status: u16, same_origin: bool)
 }
 
 /// Whether a read's body goes along to another origin after a redirect with this status.
-pub fn keeps_body(status: u16) -> bool {
+pub(super) fn keeps_body(status: u16) -> bool {
     matches!(status, 307 | 308)
 }
 

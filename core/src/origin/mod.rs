@@ -1,7 +1,7 @@
 //! What one client's calls to one server share.
 //!
 //! The budget, the limiter, the breaker and hedging each keep their state in a file of their own.
-//! `shared` is the order in which a call meets them.
+//! `server` is the order in which a call meets them.
 
 pub(crate) mod breaker;
 mod budget;
@@ -9,5 +9,5 @@ mod hedging;
 pub(crate) mod limiter;
 mod lock;
 pub(crate) mod pacing;
-pub(crate) mod shared;
+pub(crate) mod server;
 pub(crate) mod tokens;

@@ -4,11 +4,9 @@ use proptest::prelude::*;
 use redrive::DownloadError::{
     BadValidator, Changed, OtherEncoding, Status, Unconfirmed, WrongRange,
 };
-use redrive::{
-    Action, Call, Download, DownloadError, Millis, Outcome, Reason, Rejoin, Safety, Tick,
-};
+use redrive::{Download, DownloadError, Rejoin};
 
-use crate::scene::{HOUR, LOST, STEADY, gave_up, in_flight, secs, seeded, sleep, started};
+use crate::scene::seeded;
 
 const V1: (&str, &str) = ("ETag", "\"v1\"");
 const DATE: (&str, &str) = ("Date", "Fri, 15 Jan 2027 08:00:00 GMT");
@@ -153,49 +151,6 @@ fn a_later_process_goes_on_from_an_offset_and_a_validator() {
     for bad in ["", "W/\"v1\"", "\"v1\"\r\ncookie: a"] {
         assert_eq!(Download::stored(0, bad.as_bytes()), Err(BadValidator), "{bad:?}");
     }
-}
-
-/// Loses an attempt that advanced and took `took`, and starts the next.
-fn advance_and_lose(call: &mut Call, now: &mut Tick, took: u32) -> Action {
-    call.advanced();
-    *now = now.after(Millis(took));
-    let action = call.report(call.attempts(), LOST, *now);
-    *now = now.after(Millis(300));
-    let _ = call.poll(*now);
-    action
-}
-
-#[test]
-fn an_attempt_that_advanced_gives_back_the_retries_and_the_backoff() {
-    let (mut call, mut now) =
-        (in_flight(&STEADY.retries(1).no_attempt_timeout(), Safety::Read), Tick(0));
-    for _ in 0..20 {
-        assert_eq!(advance_and_lose(&mut call, &mut now, HOUR), sleep(300));
-    }
-    assert_eq!(gave_up(call.report(21, LOST, now)).reason(), Reason::AttemptsExhausted);
-}
-
-#[test]
-fn advancing_outlasts_no_deadline_that_was_set_and_adds_no_retry() {
-    let reason = |mut call| gave_up(advance_and_lose(&mut call, &mut Tick(0), 9900)).reason();
-    assert_eq!(reason(in_flight(&STEADY.deadline(secs(10)), Safety::Read)), Reason::Deadline);
-    let inner = started(Call::new(&STEADY, Safety::Read, 0).retried_outside());
-    assert_eq!(reason(inner), Reason::AttemptsExhausted);
-}
-
-#[test]
-fn a_success_whose_body_breaks_is_reopened_and_a_failure_is_not() {
-    let mut call = in_flight(&STEADY, Safety::Read);
-    assert_eq!(call.report(1, Outcome::SUCCESS, Tick(10)), Action::Done);
-    call.reopen(Tick(HOUR));
-    call.advanced();
-    assert_eq!(call.report(1, Outcome::INTERRUPTED, Tick(HOUR)), sleep(300));
-    assert!(matches!(call.poll(Tick(HOUR + 300)), Action::Send { attempt: 2, .. }));
-
-    let mut call = in_flight(&STEADY.retries(0), Safety::Read);
-    let end = call.report(1, LOST, Tick(10));
-    call.reopen(Tick(20));
-    assert_eq!(gave_up(call.poll(Tick(20))), gave_up(end));
 }
 
 /// How a server answers one request.

@@ -1,6 +1,6 @@
 //! What the large APIs say in their own statuses, headers and error bodies.
 
-use redrive::{Answer, Effect, Outcome, Policy, Reason, Safety, body};
+use redrive::{Answer, Effect, Outcome, Policy, Reason, Safety};
 use redrive_sim::Script;
 
 use crate::scene::{NO_HEADERS, STEADY, waits_ms};
@@ -189,13 +189,6 @@ fn the_head_alone_tells_a_success_from_a_failure() {
     assert_eq!(head(NO_HEADERS), Outcome::SUCCESS);
     assert_eq!(head(&[("x-request-id-of-ours", "1"), ("range-unit", "1")]), Outcome::SUCCESS);
     assert!(!head(&[("grpc-status", "5")]).is_success());
-}
-
-#[test]
-fn an_event_stream_or_grpc_is_live() {
-    let is_live = |value| body::is_live(&[("Content-Type", value)]);
-    assert!(is_live("Text/Event-Stream; charset=utf-8") && is_live("application/grpc+proto"));
-    assert!(!is_live("application/json") && !body::is_live(&[("accept", "text/event-stream")]));
 }
 
 #[test]

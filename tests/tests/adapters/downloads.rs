@@ -293,3 +293,26 @@ async fn a_latin_1_text_is_resumed() {
     })
     .await;
 }
+
+#[expect(dead_code, reason = "its `main`")]
+#[path = "../../examples/core_client.rs"]
+mod core_client;
+
+#[test]
+fn the_client_over_the_core_alone_follows_a_redirect_and_resumes_or_begins_again() {
+    redrive_tests::crypto();
+    for last in [1, 2] {
+        let cdn = FaultServer::with(move |seen| match seen.index {
+            0 => whole(1).cut_after(100_000),
+            1 => Step::status(503).body("busy"),
+            _ => serve(seen, last),
+        });
+        let hub = FaultServer::start([Step::status(302).header("location", cdn.url("/file"))]);
+        let client = core_client::Client::new(crate::QUICK);
+        assert!(client.get(&hub.url("/").parse().unwrap()).unwrap() == file(last));
+        assert_eq!(cdn.seen()[2].header("range"), Some("bytes=100000-299999"));
+    }
+    let gone = FaultServer::start([Step::status(404)]);
+    let error = core_client::Client::new(crate::QUICK).get(&gone.url("/").parse().unwrap());
+    assert!(format!("{:#}", error.unwrap_err()).ends_with("404 Not Found"));
+}

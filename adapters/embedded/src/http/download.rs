@@ -4,12 +4,11 @@ use core::fmt::{self, Write};
 use core::pin::pin;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Download, DownloadError, Effect, Key, Rejoin, Tick};
+use redrive::{Download, DownloadError, Effect, Exchange, Key, OnChange, Part, Step, Tick};
 use reqwless::request::Method;
 
 use super::connect::Connect;
-use super::exchange::Break;
-use super::head::Head;
+use super::driver::{Body, Break, Driver};
 use super::inbox::Inbox;
 use super::message::{Message, Window};
 use super::problem::Problem;
@@ -44,28 +43,6 @@ impl fmt::Debug for Piece<'_> {
     }
 }
 
-/// How far the file has been handed over.
-struct Position {
-    /// `None` while it could not be resumed.
-    download: Option<Download>,
-    offset: u64,
-    /// The furthest offset in this call. Fetching the same bytes again is no progress.
-    furthest: u64,
-    /// Which bytes are still wanted of the response that is being read.
-    wanted: Rejoin,
-}
-
-const ALL: Rejoin = Rejoin { skip: 0, take: u64::MAX };
-
-/// What a piece ends.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum End {
-    NotYet,
-    /// The server sent less than the rest of the file.
-    OfResponse,
-    OfFile,
-}
-
 impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
     /// Streams a response's body through `buffer` into `store`, and gives its length. That is
     /// `None` for a 204 or 304, which have no body.
@@ -87,161 +64,90 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         let Request { message, options: Options { terms, cancel }, mut hook } = request;
         let (key, cancel) = (terms.key.map(Key::as_bytes), pin!(cancel));
         let inbox = Inbox::new(buffer, message.method == Method::HEAD);
-        let mut exchange = self.start_request(&message, key, terms, cancel, inbox);
+        let mut driver = self.start_request(&message, key, terms, cancel, inbox);
         if message.header("range").or(message.header("if-range")).is_some() {
-            exchange.run.reject(Problem::OwnRange);
+            driver.run.reject(Problem::OwnRange);
         }
-        let is_get = message.method == Method::GET;
-        let mut position = Position::new(stored.filter(|_| is_get));
+        if let Some(stored) = stored.filter(|_| message.method == Method::GET) {
+            driver.exchange.set_download(stored, OnChange::Restart);
+        }
         loop {
-            if let Some(failure) = exchange.begin(&mut hook).await {
-                return Err(Stopped::Call(exchange.into_error(failure)));
+            match driver.until_send(&mut hook).await {
+                Some(Ok(())) => break,
+                Some(Err(failure)) => return Err(Stopped::Call(driver.into_error(failure))),
+                None => {}
             }
             let mut client = client.client();
-            let Some(mut connection) = exchange.open(&mut client, message.url).await else {
+            let Some(mut connection) = driver.open(&mut client, message.url).await else {
                 continue;
             };
-            let is_resumed = position.download.is_some();
-            // The head is looked at first, since the body then pushes it out.
-            let mut ended =
-                exchange.converse(&mut connection, |to| position.ask(&message, to), |_| true).await;
-            let status = match (&ended, exchange.inbox.status()) {
-                (Ok(()), Some(204 | 304)) if exchange.is_in_body() => {
-                    exchange.run.succeeded();
-                    return Ok(None);
-                }
-                (Ok(()), Some(status)) if exchange.is_in_body() => status,
-                // Its head says that the file has changed, so its body need not fit or arrive.
-                (Ok(()) | Err(Break::TimedOut | Break::Problem(_)), Some(status @ 400..))
-                    if is_resumed && Download::is_answer(status) =>
-                {
-                    status
-                }
-                _ => {
-                    exchange.conclude(ended);
-                    continue;
-                }
-            };
-            if let Err(error) =
-                position.join(status, exchange.inbox.head(), exchange.path(), is_get)
+            let part = driver
+                .ask(&mut connection, |exchange, to| ask(&message, exchange, to), Body::Stored)
+                .await;
+            if matches!(driver.step(), Step::Read { .. }) && driver.exchange.outcome().is_success()
             {
-                if is_resumed {
-                    // Nothing has failed, and a device with no retries must get the new file too.
-                    exchange.ask_again();
-                } else {
-                    exchange.broke(Break::Problem(Problem::Download(error)), Effect::Applied);
+                // Only the whole file can begin it.
+                if part == Part::New && driver.inbox.status() == Some(206) {
+                    driver.fault(
+                        Break::Problem(Problem::Download(DownloadError::WrongRange)),
+                        Effect::Applied,
+                    );
                 }
-                continue;
+                // The body needs the head's room.
+                driver.inbox.discard(0);
             }
-            let broken = loop {
-                let (count, end) = position.next_piece(&mut exchange.inbox);
-                // An empty file, too, must void what was stored.
-                if count > 0 || (end == End::OfFile && position.offset == 0) {
-                    let bytes = exchange.inbox.body().get(..count).unwrap_or_default();
-                    let validator = position.download.as_ref().map(Download::validator);
-                    let piece = Piece { offset: position.offset, bytes, validator };
-                    store(&piece).await.map_err(Stopped::Storage)?;
-                    // The time that the storage took is not the server's.
-                    exchange.run.read_clock();
-                    exchange.run.call.restart_timer(exchange.run.began);
-                    exchange.run.timeout = exchange.run.call.time_left(exchange.run.began);
+            while driver.read(&mut connection, Body::Stored, |driver| driver.next_piece() > 0).await
+            {
+                let count = driver.next_piece();
+                if driver.exchange.skip() == 0 {
+                    store(&driver.piece(count)).await.map_err(Stopped::Storage)?;
                 }
-                exchange.inbox.discard(count);
-                if position.advance(count as u64) {
-                    exchange.run.call.advanced();
-                }
-                match (end, ended) {
-                    (End::OfFile, _) => {
-                        exchange.run.succeeded();
-                        return Ok(Some(position.offset));
-                    }
-                    (_, Err(broken)) => break broken,
-                    (End::OfResponse, _) => break Break::Problem(Problem::CUT),
-                    (End::NotYet, _) => {}
-                }
-                let is_full =
-                    |inbox: &Inbox<'_>| inbox.is_full() && inbox.body().len() >= Piece::ALIGN;
-                ended = exchange.converse(&mut connection, |_| {}, is_full).await;
-            };
-            exchange.broke(broken, Effect::Applied);
+                driver.consume(count);
+            }
         }
+        if matches!(driver.inbox.status(), Some(204 | 304)) {
+            return Ok(None);
+        }
+        // An empty file, too, must void what was stored.
+        if driver.exchange.offset() == 0 {
+            store(&driver.piece(0)).await.map_err(Stopped::Storage)?;
+        }
+        Ok(Some(driver.exchange.offset()))
     }
 }
 
-impl Position {
-    fn new(download: Option<Download>) -> Self {
-        let offset = download.as_ref().map_or(0, Download::offset);
-        Self { download, offset, furthest: 0, wanted: ALL }
+fn ask(message: &Message<'_>, exchange: &Exchange, head: &mut Window<'_>) {
+    head.header("connection", b"close");
+    if let Some(download) = exchange.download() {
+        for name in download.conditions().iter().filter(|name| message.header(name).is_none()) {
+            head.header(name, download.validator());
+        }
+        head.header("range", &[]);
+        let _ = write!(head, "{}", download.range());
     }
+}
 
-    fn ask(&self, message: &Message<'_>, head: &mut Window<'_>) {
-        head.header("connection", b"close");
-        if let Some(download) = &self.download {
-            for name in download.conditions().iter().filter(|name| message.header(name).is_none()) {
-                head.header(name, download.validator());
+impl<R, X> Driver<'_, '_, '_, R, X> {
+    /// How many bytes at the start of the inbox are ready to be skipped, or else to be stored.
+    fn next_piece(&self) -> usize {
+        let (inbox, arrived) = (&self.inbox, self.inbox.body().len() as u64);
+        if self.exchange.skip() > 0 {
+            return arrived.min(self.exchange.skip()) as usize;
+        }
+        match self.exchange.download().and_then(Download::missing) {
+            Some(missing) if missing <= arrived => missing as usize,
+            None if inbox.is_whole() => arrived as usize,
+            // Odd bytes wait for the next read, or are fetched again.
+            _ if inbox.is_full() || inbox.is_whole() || self.broken.is_some() => {
+                arrived as usize / Piece::ALIGN * Piece::ALIGN
             }
-            head.header("range", &[]);
-            let _ = write!(head, "{}", download.range());
+            _ => 0,
         }
     }
 
-    /// Finds which bytes of this response come next. If none continue the file, it begins again.
-    fn join(
-        &mut self,
-        status: u16,
-        head: Head<'_>,
-        path: &[u8],
-        is_get: bool,
-    ) -> Result<(), DownloadError> {
-        let rejoin = self
-            .download
-            .as_mut()
-            .map(|download| download.locate(path).and_then(|()| download.rejoin(status, &head)));
-        self.wanted = match rejoin.unwrap_or(Err(DownloadError::WrongRange)) {
-            Ok(rejoin) => rejoin,
-            Err(refusal) => {
-                (self.download, self.offset) = (None, 0);
-                // Only the whole file can begin it, and some servers answer a range with a 200.
-                let is_part = rejoin.is_some() && head.values("content-range").next().is_some();
-                if matches!(status, 206 | 412 | 416) || is_part {
-                    return Err(refusal);
-                }
-                self.download = Download::begin(status, &head).filter(|_| is_get);
-                self.download.as_mut().map_or(Ok(()), |download| download.locate(path))?;
-                ALL
-            }
-        };
-        Ok(())
-    }
-
-    /// Leaves the next piece at the start of `inbox`, and gives its length.
-    fn next_piece(&mut self, inbox: &mut Inbox<'_>) -> (usize, End) {
-        let skipped = self.wanted.skip.min(inbox.body().len() as u64);
-        self.wanted.skip -= skipped;
-        inbox.discard(skipped as usize);
-
-        let count = self.wanted.take.min(inbox.body().len() as u64);
-        let is_short = self.download.clone().is_some_and(|mut download| {
-            download.advance(count);
-            download.is_short()
-        });
-        let end = match (count == self.wanted.take, inbox.is_whole()) {
-            (false, false) => End::NotYet,
-            _ if is_short || self.wanted.skip > 0 => End::OfResponse,
-            _ => return (count as usize, End::OfFile),
-        };
-        // Odd bytes wait for the next read, or are fetched again.
-        (count as usize / Piece::ALIGN * Piece::ALIGN, end)
-    }
-
-    /// Says whether that is progress which the next attempt can build on.
-    fn advance(&mut self, count: u64) -> bool {
-        self.offset += count;
-        self.wanted.take -= count;
-        let Some(download) = &mut self.download else { return false };
-        download.advance(count);
-        let is_progress = self.offset > self.furthest;
-        self.furthest = self.furthest.max(self.offset);
-        is_progress
+    fn piece(&self, count: usize) -> Piece<'_> {
+        let bytes = self.inbox.body().get(..count).unwrap_or_default();
+        let validator = self.exchange.download().map(Download::validator);
+        Piece { offset: self.exchange.offset(), bytes, validator }
     }
 }

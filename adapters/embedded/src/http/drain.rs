@@ -4,11 +4,11 @@ use core::fmt;
 use core::pin::pin;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Safety, Tick};
+use redrive::{Safety, Step, Tick};
 use reqwless::request::Method;
 
 use super::connect::Connect;
-use super::exchange::Break;
+use super::driver::Body;
 use super::inbox::Inbox;
 use super::request::Request;
 use super::stopped::Stopped;
@@ -79,33 +79,27 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         let Some(first) = queue.peek().await.map_err(Stopped::Storage)? else { return Ok(()) };
         let mut message = template.with_body(first.body);
         let inbox = Inbox::new(buffer, template.method == Method::HEAD);
-        let mut exchange =
+        let mut driver =
             self.start_request(&message, Some(first.key), terms, cancel.as_mut(), inbox);
         // The connection borrows the client, so it lives in the outer loop, and calls in the inner.
         loop {
-            if let Some(failure) = exchange.begin(&mut hook).await {
-                return Err(Stopped::Call(exchange.into_error(failure)));
+            if let Some(Err(failure)) = driver.until_send(&mut hook).await {
+                return Err(Stopped::Call(driver.into_error(failure)));
             }
             let mut client = client.client();
-            let Some(mut connection) = exchange.open(&mut client, template.url).await else {
+            let Some(mut connection) = driver.open(&mut client, template.url).await else {
                 continue;
             };
             for earlier in 0u32.. {
-                let ended = match exchange.converse(&mut connection, |_| {}, |_| false).await {
-                    Err(Break::TimedOut | Break::Problem(_))
-                        if exchange.inbox.status().is_some() =>
-                    {
-                        Ok(())
-                    }
-                    ended => ended,
-                };
-                if !exchange.conclude(ended) {
+                driver.ask(&mut connection, |_, _| {}, Body::Ignored).await;
+                driver.read(&mut connection, Body::Ignored, |_| false).await;
+                if driver.step() != Step::Done {
                     // A server that hangs up after every answer would cost each write a retry.
-                    may_reuse &= earlier != 1 || exchange.inbox.status().is_some();
+                    may_reuse &= earlier != 1 || driver.inbox.status().is_some();
                     break;
                 }
-                let is_reused = may_reuse && exchange.inbox.leaves_connection_clean();
-                let (mut inbox, terms) = (exchange.inbox, exchange.run.terms);
+                let is_reused = may_reuse && driver.inbox.leaves_connection_clean();
+                let (mut inbox, terms) = (driver.inbox, driver.run.terms);
                 inbox.clear();
 
                 queue.pop().await.map_err(Stopped::Storage)?;
@@ -113,13 +107,13 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                     return Ok(());
                 };
                 message = template.with_body(next.body);
-                exchange =
+                driver =
                     self.start_request(&message, Some(next.key), terms, cancel.as_mut(), inbox);
                 if !is_reused {
                     break;
                 }
-                if let Some(failure) = exchange.begin(&mut hook).await {
-                    return Err(Stopped::Call(exchange.into_error(failure)));
+                if let Some(Err(failure)) = driver.until_send(&mut hook).await {
+                    return Err(Stopped::Call(driver.into_error(failure)));
                 }
             }
         }

@@ -57,13 +57,12 @@ impl<'a> Inbox<'a> {
     }
 
     /// Drops the response, but keeps the part of its `Location` that `choose` gives, if it does.
-    pub(super) fn redirect(&mut self, choose: impl FnOnce(&[u8]) -> Option<&[u8]>) -> Option<()> {
-        let path = choose(self.head().values("location").next()?)?;
+    pub(super) fn redirect(&mut self, choose: impl FnOnce(&[u8]) -> Option<&[u8]>) {
+        let Some(path) = self.head().values("location").next().and_then(choose) else { return };
         let (start, length) = (path.as_ptr().addr() - self.buffer.as_ptr().addr(), path.len());
         self.size = self.buffer.len() - length;
         self.buffer.copy_within(start..start + length, self.size);
         self.restart();
-        Some(())
     }
 
     fn restart(&mut self) {

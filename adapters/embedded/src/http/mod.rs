@@ -4,7 +4,7 @@
 mod connect;
 mod download;
 mod drain;
-mod exchange;
+mod driver;
 mod head;
 mod inbox;
 mod message;

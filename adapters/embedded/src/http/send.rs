@@ -7,8 +7,8 @@ use redrive::{Key, Tick};
 use reqwless::request::Method;
 
 use super::connect::Connect;
+use super::driver::Body;
 use super::inbox::Inbox;
-use super::message::Window;
 use super::problem::Problem;
 use super::request::Request;
 use super::response::Response;
@@ -37,19 +37,23 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         async move {
             let (key, cancel) = (terms.key.map(Key::as_bytes), pin!(cancel));
             let inbox = Inbox::new(buffer, message.method == Method::HEAD);
-            let mut exchange = self.start_request(&message, key, terms, cancel, inbox);
+            let mut driver = self.start_request(&message, key, terms, cancel, inbox);
             loop {
-                if let Some(failure) = exchange.begin(&mut hook).await {
-                    return Err(exchange.into_error(failure));
+                match driver.until_send(&mut hook).await {
+                    Some(Ok(())) => return Ok(driver.into_response()),
+                    Some(Err(failure)) => return Err(driver.into_error(failure)),
+                    None => {}
                 }
                 let mut client = client.client();
-                let Some(mut connection) = exchange.open(&mut client, message.url).await else {
-                    continue;
-                };
-                let close = |head: &mut Window<'_>| head.header("connection", b"close");
-                let ended = exchange.converse(&mut connection, close, |_| false).await;
-                if exchange.conclude(ended) {
-                    return Ok(exchange.into_response());
+                if let Some(mut connection) = driver.open(&mut client, message.url).await {
+                    driver
+                        .ask(
+                            &mut connection,
+                            |_, to| to.header("connection", b"close"),
+                            Body::Returned,
+                        )
+                        .await;
+                    driver.read(&mut connection, Body::Returned, |_| false).await;
                 }
             }
         }

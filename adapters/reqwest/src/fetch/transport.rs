@@ -2,44 +2,41 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
-use std::mem::take;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::request::Parts;
-use http::{Extensions, Uri};
+use http::Extensions;
 use http_body::Frame;
-use redrive_std::adapter::{Exchange, Fault, Limit, Setup, Transport};
+use redrive_std::adapter::{Fault, Limit, Setup, Transport, send};
 use redrive_std::{Download, Effect, Error, Outcome, Reading, Report};
 use redrive_tokio::adapter::Tokio;
 use reqwest::{Request, Response};
 
-/// Makes a call whose requests go through `send`.
+use crate::head::Original;
+
+/// Makes a call whose requests go through `fetch`.
 pub(super) async fn call(
     setup: &Setup,
     mut request: Request,
     settings: &Extensions,
-    send: impl AsyncFn(Request) -> Result<Response, Fault>,
+    fetch: impl AsyncFn(Request) -> Result<Response, Fault>,
 ) -> Result<(Response, Report), Error> {
     if settings.get::<Download>().is_some() {
         return Err(Error::rejected("a download cannot be resumed through `fetch`"));
     }
     let mut setup = setup.clone();
     setup.redirects = None;
-    let (mut head, ()) = http::Request::new(()).into_parts();
-    head.uri = Uri::try_from(request.url().as_str()).map_err(Error::rejected)?;
-    (head.method, head.headers) = (request.method().clone(), take(request.headers_mut()));
-    let uri = head.uri.clone();
-    let mut exchange = Exchange::new(&setup, head, Some(settings), Reading::Streamed);
-    exchange.body(request.try_clone().is_some(), None);
-    if let Some(&timeout) = request.timeout() {
-        exchange.transport_timeout(timeout);
-    }
-    let over = Over { request: RefCell::new(Some(request)), uri, send };
-    let (mut head, Unread(response)) =
-        exchange.run::<Tokio, _>(&over).await?.0.response.into_parts();
-    Ok((response, head.extensions.remove().expect("a final response has a report")))
+    let options = setup.options(&mut settings.clone(), request.timeout().copied());
+    let form = request.try_clone().is_none().then(|| RefCell::new(request.body_mut().take()));
+    let over = Over { form, fetch };
+    let mut delivered =
+        send::<Tokio, _>(&setup, Original(request), options, Reading::Streamed, &over).await?;
+    let response = delivered.body_mut().0.take().expect("it is taken once");
+    Ok((
+        response,
+        delivered.into_buffered().extensions_mut().remove().expect("a final response has a report"),
+    ))
 }
 
 /// reqwest puts the URL, query and all, in its errors' messages, so that is taken out.
@@ -54,14 +51,13 @@ pub(super) fn fault(error: reqwest::Error) -> Fault {
 }
 
 struct Over<S> {
-    /// Without its headers. A form cannot be cloned, so its one attempt takes it.
-    request: RefCell<Option<Request>>,
-    uri: Uri,
-    send: S,
+    /// A form cannot be cloned, so its one attempt takes it.
+    form: Option<RefCell<Option<reqwest::Body>>>,
+    fetch: S,
 }
 
 /// A response in the place of its own body, which looks empty to the rules.
-struct Unread(Response);
+struct Unread(Option<Response>);
 
 impl http_body::Body for Unread {
     type Data = Bytes;
@@ -76,27 +72,31 @@ impl http_body::Body for Unread {
 }
 
 impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for Over<S> {
+    type Head = Original;
     type Body = Unread;
 
-    async fn send(&self, head: Parts, _: &Limit) -> Result<http::Response<Unread>, Fault> {
-        let copy = self.request.borrow().as_ref().and_then(Request::try_clone);
-        let request = copy.or_else(|| self.request.take());
-        let mut request = request.ok_or_else(|| Fault::rejected("the form was already sent"))?;
-        *request.headers_mut() = head.headers;
-        if head.uri != self.uri {
-            *request.url_mut() = head.uri.to_string().parse().map_err(Fault::rejected)?;
+    async fn send(
+        &self,
+        Original(mut request): Original,
+        _: &Limit,
+    ) -> Result<http::Response<Unread>, Fault> {
+        if let Some(form) = &self.form {
+            *request.body_mut() =
+                Some(form.take().ok_or_else(|| Fault::rejected("the form was already sent"))?);
         }
-        let theirs = (self.send)(request).await?;
+        let theirs = (self.fetch)(request).await?;
         let (status, headers) = (theirs.status(), theirs.headers().clone());
-        let mut response = http::Response::new(Unread(theirs));
+        let mut response = http::Response::new(Unread(Some(theirs)));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
 
-    fn bytes(&self) -> Option<Bytes> {
-        match self.request.borrow().as_ref()?.body() {
-            Some(body) => body.as_bytes().map(Bytes::copy_from_slice),
-            None => Some(Bytes::new()),
-        }
+    fn bytes(&self, head: &Original) -> Option<Bytes> {
+        let bytes = head.0.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
+        bytes.filter(|_| self.form.is_none()).map(Bytes::copy_from_slice)
+    }
+
+    fn is_replayable(&self) -> bool {
+        self.form.is_none()
     }
 }

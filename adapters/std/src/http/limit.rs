@@ -1,77 +1,39 @@
-//! How long an HTTP attempt may run.
+//! What a transport is told about the request that it is sending.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use redrive::{Call, Millis, Tick};
+use redrive::{Call, Hop, Millis, Safety, Tick};
 use web_time::Instant;
 
 use super::upload::Upload;
 use crate::Cancel;
+use crate::clock::Clock;
 use crate::timer::{Timer, within};
 
-/// How long an attempt may run. Async work is dropped when it passes; a transport that blocks
-/// must keep to it by itself.
-#[derive(Debug)]
+/// How long a request or a read may take. Async work is dropped when that passes; a transport that
+/// blocks must keep to it by itself.
+#[derive(Clone, Debug)]
 pub struct Limit {
+    /// A copy, since the call itself hears of an upload's progress only afterwards.
     pub(super) call: Call,
-    pub(super) tick: Tick,
-    pub(super) began: Instant,
-    /// In milliseconds from `began`. It moves while a transport has the limit on loan.
-    pub(super) end: AtomicU32,
-    /// When it last made progress, in milliseconds from `began`.
-    pub(super) active: AtomicU32,
-    /// The attempt has sent nothing yet, and waits for its turn.
-    pub(super) queued: AtomicBool,
+    /// Its latest reading is when the work began.
+    pub(super) clock: Clock,
+    pub(super) timeout: Millis,
+    pub(super) hop: Hop,
     pub(super) cancel: Option<Cancel>,
     pub(super) upload: Option<Arc<Upload>>,
 }
 
-impl Clone for Limit {
-    fn clone(&self) -> Self {
-        Self { upload: self.upload.clone(), ..self.ending(Millis(self.end.load(Relaxed))) }
-    }
-}
-
 impl Limit {
-    #[inline]
-    pub(super) fn new(call: &Call, tick: Tick, began: Instant, timeout: Millis) -> Self {
-        let (end, queued) = (timeout.0.into(), false.into());
-        Self {
-            call: call.clone(),
-            tick,
-            began,
-            end,
-            active: 0.into(),
-            queued,
-            cancel: None,
-            upload: None,
-        }
-    }
-
-    fn ending(&self, end: Millis) -> Self {
-        Self { cancel: self.cancel.clone(), ..Self::new(&self.call, self.tick, self.began, end) }
-    }
-
-    /// This limit, or `most` from `now` if that is sooner.
-    pub(super) fn capped(&self, most: Millis, now: Instant) -> Self {
-        self.ending(Millis(self.end.load(Relaxed).min(self.offset(now).0.saturating_add(most.0))))
-    }
-
     /// The time that is left at `now`. `None` if there is none, or the call was cancelled.
     pub fn left(&self, now: Instant) -> Option<Duration> {
         if self.cancel().is_some_and(Cancel::is_cancelled) {
             return None;
         }
-        if self.queued.load(Relaxed) {
-            self.progressed(now);
-        } else if let Some(at) = self.upload.as_ref().and_then(|upload| upload.progress()) {
-            self.progressed(at.min(now));
-        }
-        self.until().checked_duration_since(now).filter(|left| !left.is_zero())
+        let left =
+            self.until().map_or(Millis::MAX.into(), |until| until.saturating_duration_since(now));
+        Some(left).filter(|left| !left.is_zero())
     }
 
     /// How long connecting may take, for a transport that can tell it from the rest.
@@ -85,8 +47,14 @@ impl Limit {
     }
 
     /// What a second copy of the request would do.
-    pub fn safety(&self) -> redrive::Safety {
+    pub fn safety(&self) -> Safety {
         self.call.safety()
+    }
+
+    /// Where the request goes. On the way to another origin it must pass no middleware, which could
+    /// add a credential.
+    pub fn hop(&self) -> Hop {
+        self.hop
     }
 
     /// What may cancel the attempt.
@@ -95,49 +63,27 @@ impl Limit {
         self.cancel.as_ref()
     }
 
-    /// Waits for a permit to send. That time does not count against the attempt's timeout.
-    pub fn queue<T: Timer, V>(
-        &self,
-        mut poll: impl FnMut(&mut Context<'_>) -> Poll<V>,
-    ) -> impl Future<Output = V> {
-        poll_fn(move |cx| {
-            let polled = poll(cx);
-            if self.queued.load(Relaxed) {
-                self.progressed(T::now());
-            }
-            self.queued.store(polled.is_pending(), Relaxed);
-            polled
-        })
-    }
-
-    /// Counts the timeout anew from `at`, when bytes last moved.
-    pub(super) fn progressed(&self, at: Instant) {
-        let offset = self.offset(at);
-        let (mut call, at) = (self.call.clone(), self.tick.after(offset));
-        call.restart_timer(at);
-        self.active.fetch_max(offset.0, Relaxed);
-        if let Millis(timeout @ 1..) = call.time_left(at) {
-            self.end.fetch_max(offset.0.saturating_add(timeout), Relaxed);
-        }
-    }
-
-    /// When it passes, unless progress moves it.
+    /// When this request's upload last made progress, if it has.
     #[inline]
-    pub fn until(&self) -> Instant {
-        self.began + Duration::from(Millis(self.end.load(Relaxed)))
+    pub(super) fn progress(&self) -> Option<(Instant, Tick)> {
+        let at = self.upload.as_ref()?.progress().filter(|&at| at > self.clock.now)?;
+        Some((at, self.clock.tick_at(at)))
     }
 
-    fn offset(&self, at: Instant) -> Millis {
-        at.saturating_duration_since(self.began).into()
+    #[inline]
+    fn until(&self) -> Option<Instant> {
+        let until = self.clock.after(self.timeout)?;
+        let Some((at, tick)) = self.progress() else { return Some(until) };
+        let mut call = self.call.clone();
+        call.restart_timer(tick);
+        Some(at + call.time_left(tick).into())
     }
 
-    /// The result of `work`, unless the attempt must end first.
-    pub(super) async fn bound<T: Timer, F: Future + Unpin>(
-        &self,
-        mut work: F,
-    ) -> Option<F::Output> {
+    /// The result of `work`, unless this limit passes first.
+    #[inline]
+    pub(super) async fn run<T: Timer, F: Future + Unpin>(&self, mut work: F) -> Option<F::Output> {
         loop {
-            let output = within::<T, _>(&mut work, Some(self.until()), self.cancel()).await;
+            let output = within::<T, _>(&mut work, self.until(), self.cancel()).await;
             if output.is_some() || self.left(T::now()).is_none() {
                 return output;
             }

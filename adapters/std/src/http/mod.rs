@@ -1,17 +1,17 @@
 //! An HTTP call over any [`Transport`](transport::Transport).
+//!
+//! `send` is the way in, and `driver` is the loop that does what the core's `Exchange` says.
 
-mod attempt;
-pub(crate) mod exchange;
+mod driver;
 mod extensions;
 pub(crate) mod fault;
-pub(crate) mod first;
-mod hop;
-mod joint;
+pub(crate) mod head;
 pub(crate) mod limit;
+mod outgoing;
 mod plan;
 pub(crate) mod reader;
-pub(crate) mod received;
-mod redirect;
+mod received;
+pub(crate) mod send;
 pub(crate) mod streaming;
 #[cfg(not(target_os = "unknown"))]
 pub(crate) mod tls;

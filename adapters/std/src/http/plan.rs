@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use redrive::{Key, KeyError, Safety};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use redrive::{Key, KeyError};
 
+use super::head::Head;
 use crate::retry::Config;
 use crate::{BoxError, Options};
 
@@ -15,30 +16,30 @@ pub(super) const KEY: HeaderName = HeaderName::from_static(Key::HEADER);
 pub(super) fn plan(
     config: &Config,
     options: &mut Options,
-    method: &Method,
-    path: &str,
-    headers: &mut HeaderMap,
-) -> Result<Safety, BoxError> {
+    head: &mut impl Head,
+) -> Result<(), BoxError> {
     if options.snapshot().is_some() && options.key.is_none() {
-        options.key = key_in(headers);
+        options.key = key_in(head.headers());
     }
     options.settle(config)?;
     if let Some(key) = &options.key {
         let header = HeaderValue::from_str(key)?;
-        if *headers.entry(KEY).or_insert(header) != **key {
+        if *head.headers_mut().entry(KEY).or_insert(header) != **key {
             return Err(KeyError::Ambiguous.into());
         }
     }
     let policy = options.policy_or(&config.policy);
-    let plan = policy.plan(method.as_str(), path, headers, options.safety)?;
+    let plan =
+        policy.plan(head.method().as_str(), head.target()[2], head.headers(), options.safety)?;
     options.safety = Some(plan.safety);
     if plan.needs_key {
-        options.make_key(config)?;
-        headers.insert(KEY, HeaderValue::from_str(options.key.as_deref().unwrap_or_default())?);
+        options.provide_key(config)?;
+        head.headers_mut()
+            .insert(KEY, HeaderValue::from_str(options.key.as_deref().unwrap_or_default())?);
     } else if plan.has_key && options.key.is_none() {
-        options.key = key_in(headers);
+        options.key = key_in(head.headers());
     }
-    Ok(plan.safety)
+    Ok(())
 }
 
 fn key_in(headers: &HeaderMap) -> Option<Arc<str>> {

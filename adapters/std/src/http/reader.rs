@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
 
 /// A blocking reader as a response's body, for a [`Transport`](crate::adapter::Transport).
@@ -12,8 +12,16 @@ use http_body::{Body, Frame, SizeHint};
 pub struct Reader<R> {
     /// What is left of the body.
     pub reader: R,
-    /// How many bytes that is, if the response said.
-    pub length: Option<u64>,
+    length: Option<u64>,
+    /// What the next read goes into.
+    room: BytesMut,
+}
+
+impl<R> Reader<R> {
+    /// `length` is how many bytes `reader` will give, if the response said.
+    pub fn new(reader: R, length: Option<u64>) -> Self {
+        Self { reader, length, room: BytesMut::new() }
+    }
 }
 
 impl<R: Read + Unpin> Body for Reader<R> {
@@ -24,18 +32,20 @@ impl<R: Read + Unpin> Body for Reader<R> {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Self { reader, length, room } = &mut *self;
         // Even nothing is read, since that is when a client returns its connection to the pool.
-        let mut chunk =
-            vec![0; self.length.map_or(16 << 10, |left| left.clamp(1, 64 << 10)) as usize];
+        let wanted = length.map_or(16 << 10, |left| left.clamp(1, 64 << 10)) as usize;
+        if room.len() * 4 < wanted {
+            room.resize(wanted, 0);
+        }
         let count = loop {
-            match self.reader.read(&mut chunk) {
+            match reader.read(room) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 result => break result?,
             }
         };
-        self.length = self.length.map(|left| left.saturating_sub(count as u64));
-        chunk.truncate(count);
-        Poll::Ready((count > 0).then(|| Ok(Frame::data(chunk.into()))))
+        *length = length.map(|left| left.saturating_sub(count as u64));
+        Poll::Ready((count > 0).then(|| Ok(Frame::data(room.split_to(count).freeze()))))
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -1,196 +1,117 @@
-//! A call whose response's body is with the caller: how long that may be silent, and how it goes on
-//! after a break.
+//! A call whose response's body is with the caller.
 
-use std::fmt;
-use std::ops::Range;
+use std::{fmt, io};
 
 use bytes::Bytes;
-use http::Method;
-use http_body::Body;
-use redrive::{Action, Effect, Millis, Outcome};
-use web_time::Instant;
+use http::Response;
+use http_body::{Body, Frame};
+use redrive::{Step, TimeLimit};
 
-use super::attempt::Fetch;
-use super::joint::Joint;
-use super::limit::Limit;
-use super::received::{Received, Rest};
+use super::driver::Driver;
+use super::head::Head;
+use super::received::{Received, Tail};
+use super::send::conclude;
 use super::transport::Transport;
-use crate::cause::Own;
-use crate::origins::Name;
-use crate::run::{Run, Terms};
+use crate::BoxError;
 use crate::setup::Setup;
 use crate::timer::Timer;
-use crate::{BoxError, Error, Options, Reading};
 
-/// A call whose response's body is with the caller.
-///
-/// An adapter passes each piece of the body through [`Streaming::keep`], and waits for the next no
-/// longer than [`Streaming::limit`] allows. When the body ends or breaks, it asks
-/// [`Streaming::resume`] for another.
-pub struct Streaming {
-    run: Run,
-    /// A body with no declared length, such as a watch, may be silent for ever.
-    has_length: bool,
+/// The rest of a body, which is held to its call's time limits and resumed after a break.
+pub struct Streaming<H, B> {
+    setup: Setup,
+    driver: Driver<H, B>,
     length: Option<u64>,
-    resumable: Option<(Setup, Options, Fetch)>,
+    is_over: bool,
 }
 
-impl Streaming {
-    #[inline]
-    pub(super) fn after<B: Body>(
-        setup: &Setup,
-        options: &Options,
-        fetch: &mut Fetch,
-        run: Run,
-        received: &Received<B>,
-        end: Action,
-    ) -> Option<Box<Self>> {
-        matches!(received.rest, Rest::Unread)
-            .then(|| Self::new(setup, options, fetch, run, received, end))?
+impl<H, B: Body> Streaming<H, B> {
+    /// A body with no declared length, such as a watch, is limited only by its own call's deadline,
+    /// and not by one that a client's policy sets for all calls.
+    pub(super) fn is_needed(driver: &Driver<H, B>, body: &B) -> bool {
+        body.size_hint().exact().is_some()
+            || driver.exchange.download().is_some()
+            || driver.run.options.rare.as_ref().is_some_and(|rare| rare.deadline.is_some())
     }
 
-    fn new<B: Body>(
-        setup: &Setup,
-        options: &Options,
-        fetch: &mut Fetch,
-        run: Run,
-        Received { response, .. }: &Received<B>,
-        end: Action,
-    ) -> Option<Box<Self>> {
-        let length = response.body().size_hint().exact();
-        // A stored download may have to skip a part of this body.
-        let (has_length, length) = (length.is_some(), length.filter(|_| fetch.joint.is_none()));
-        let is_download = fetch.head.method == Method::GET && fetch.replayable;
-        let begin = || Joint::begin(&fetch.head.uri, response).filter(|_| is_download);
-        let joint = fetch.joint.take().or_else(begin).filter(|_| end == Action::Done);
-        let resumable = joint.map(|joint| {
-            let head = fetch.head.clone();
-            let (joint, bearer, upload) = (Some(joint), fetch.bearer.clone(), fetch.upload.take());
-            let fetch = Fetch {
-                head,
-                joint,
-                bearer,
-                upload,
-                reading: Reading::Streamed,
-                error: None,
-                ..*fetch
-            };
+    pub(super) fn new(setup: &Setup, mut driver: Driver<H, B>) -> Self {
+        if let Some(rare) = &mut driver.run.options.rare {
             // What a snapshot says of the call is no longer true of its rest.
-            let mut options = options.clone();
-            options.rare.iter_mut().for_each(|rare| rare.save = None);
-            (setup.clone(), options, fetch)
-        });
-        let has_own_deadline = options.rare.as_ref().is_some_and(|rare| rare.deadline.is_some());
-        (has_length || has_own_deadline || resumable.is_some())
-            .then(|| Box::new(Self { run, has_length, length, resumable }))
+            rare.save = None;
+        }
+        Self { setup: setup.clone(), driver, length: None, is_over: false }
     }
 
-    /// How many bytes the caller will get after those that the attempt read, if that is known.
+    pub(super) fn over(mut self: Box<Self>, body: B) -> Box<Self> {
+        let exchange = &self.driver.exchange;
+        self.length = match exchange.download().filter(|_| exchange.outcome().is_success()) {
+            Some(download) => download.missing(),
+            None => body.size_hint().exact(),
+        };
+        self.driver.response = Some(Received::new(Response::new(body)));
+        self.driver.is_streaming = true;
+        self
+    }
+
+    /// How many bytes it has, if that is known.
     pub fn length(&self) -> Option<u64> {
         self.length
     }
 
-    /// How long the caller may be kept waiting, from `now`, for more of the body.
-    pub fn limit(&self, now: Instant) -> Limit {
-        let (call, tick, silence) = (&self.run.call, self.run.clock.tick(now), self.silence());
-        let left = call.until_deadline(tick).min(silence);
-        Limit::new(call, tick, now, left)
-    }
-
-    fn silence(&self) -> Millis {
-        match self.has_length {
-            true => match self.run.call.limit_at(self.run.clock.latest) {
-                redrive::TimeLimit::DefaultTimeout(time)
-                | redrive::TimeLimit::AttemptTimeout(time) => time,
-                _ => Millis::MAX,
-            },
-            false => Millis(u32::MAX),
-        }
-    }
-
-    /// The error of a body that was silent until its limit passed, at `now`.
-    pub fn silent(&self, now: Instant) -> BoxError {
-        let text = match self.run.call.until_deadline(self.run.clock.tick(now)) {
-            Millis(0) => "the response's body timed out at the deadline".into(),
-            _ => format!("the response's body timed out: it was silent for {}", self.silence()),
-        };
-        std::io::Error::new(std::io::ErrorKind::TimedOut, text).into()
-    }
-
-    /// Which of the body's next `length` bytes are the caller's.
-    #[inline]
-    pub fn keep(&mut self, length: usize) -> Range<usize> {
-        let joint = self.resumable.as_mut().and_then(|(.., fetch)| fetch.joint.as_mut());
-        joint.map_or(0..length, |joint| joint.keep(length))
-    }
-
-    /// Whether the caller has all that it asked for, whatever else the body holds.
-    #[inline]
-    pub fn is_done(&self) -> bool {
-        self.joint().is_some_and(Joint::is_done)
-    }
-
-    /// Whether bytes are known to be missing, so that the body's end is a break.
-    pub fn is_short(&self) -> bool {
-        self.joint().is_some_and(|joint| joint.download.is_short())
-    }
-
-    #[inline]
-    fn joint(&self) -> Option<&Joint> {
-        self.resumable.as_ref()?.2.joint.as_deref()
-    }
-
-    /// The rest of a body that broke with `error`, or that ended short.
-    ///
-    /// # Errors
-    /// That error if the body cannot be resumed, and an [`Error`] if trying to fails.
-    pub async fn resume<T: Timer, X: Transport>(
-        &mut self,
-        transport: &X,
-        error: Option<BoxError>,
-    ) -> Result<X::Body, BoxError> {
-        let error = error.unwrap_or_else(|| "the response's body ended short".into());
-        let Some((setup, options, fetch)) = &mut self.resumable else { return Err(error) };
-        let (config, run, now) = (&*setup.retry.0, &mut self.run, T::now());
-        let terms = Terms {
-            config,
-            options,
-            origin: Some(config.origins.lease(Name::of_request(&fetch.head))),
-        };
-        (fetch.error, fetch.erred) = (Some(Own(error)), true);
-        run.call.reopen(run.clock.tick(now));
-        let first =
-            (fetch.failed(&terms, run, Outcome::transient(Effect::Applied), None, now), now);
-        let mut last = None;
-        let end =
-            fetch.drive::<T, X>((setup, &terms, transport), run, first, &mut last, None).await;
-        match last {
-            // Any other success, such as a 304, was not checked against the download.
-            Some(Received { response, .. }) if end == Action::Done => {
-                match response.status().as_u16() {
-                    200 | 206 => Ok(response.into_body()),
-                    status => {
-                        Err(format!("a request for the rest of the body got status {status}")
-                            .into())
-                    }
-                }
-            }
-            last => {
-                let response = last.map(|last| last.response.map(|_| Bytes::new()));
-                Err(Error::new(
-                    run.finish(end, None, None, |_| None),
-                    run.cut.take(),
-                    fetch.error.take(),
-                    response,
-                )
-                .into())
-            }
-        }
+    /// Says that the transport which [`Streaming::next`] is given cannot send.
+    pub fn stop_resuming(&mut self) {
+        self.driver.exchange.stop_resuming();
     }
 }
 
-impl fmt::Debug for Streaming {
+impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Streaming<H, B> {
+    /// The next frame. After a break, the rest is asked for through `transport`.
+    pub async fn next<T: Timer>(
+        &mut self,
+        transport: &impl Transport<Head = H, Body = B>,
+    ) -> Option<Result<Frame<Bytes>, BoxError>> {
+        let Self { setup, driver, is_over, .. } = self;
+        while !*is_over {
+            // Each turn begins when the caller asks, or when a new response has been delivered.
+            driver.run.clock.read::<T>();
+            driver.exchange.read_on(driver.run.clock.tick);
+            let step = driver.advance::<T>(setup, transport).await;
+            *is_over = !matches!(step, Step::Read { .. } | Step::Deliver);
+            match (step, &mut driver.response) {
+                (Step::Deliver, _) => driver.is_streaming = true,
+                (Step::Read { .. }, Some(Received { read, .. })) => {
+                    return Some(Ok(Frame::data(std::mem::take(read))));
+                }
+                (Step::Done, Some(Received { tail: Tail::Ended(trailers), .. })) => {
+                    return Some(Ok(Frame::trailers(*trailers.take()?)));
+                }
+                (Step::Broken, _) => return Some(Err(broken(driver))),
+                (Step::GiveUp(failure), _) => {
+                    return conclude(driver, Some(failure), true)
+                        .err()
+                        .map(|error| Err(error.into()));
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+fn broken<H, B>(Driver { exchange, run, .. }: &mut Driver<H, B>) -> BoxError {
+    if let Some(error) = run.error.take().filter(|_| run.is_error_fresh) {
+        return error.0;
+    }
+    let text = match exchange.call().limit_at(run.clock.tick) {
+        TimeLimit::DefaultTimeout(time) | TimeLimit::AttemptTimeout(time) => {
+            format!("the response's body timed out: it was silent for {time}")
+        }
+        limit => format!("the response's body timed out at {limit}"),
+    };
+    io::Error::new(io::ErrorKind::TimedOut, text).into()
+}
+
+impl<H, B> fmt::Debug for Streaming<H, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Streaming").finish_non_exhaustive()
+        f.debug_struct("Streaming").field("length", &self.length).finish_non_exhaustive()
     }
 }

@@ -1,16 +1,14 @@
 //! The way from redrive to the server, in reqwest's own types.
 
-use std::mem::swap;
-
-use redrive_std::adapter::{Fault, FinalPath};
+use redrive_std::adapter::Fault;
 use redrive_std::{Effect, Outcome};
 use redrive_tokio::adapter::classify;
-use reqwest::{Body, Request, Response, ResponseBuilderExt};
+use reqwest::{Request, Response};
 
 use crate::redirect;
 
 /// A client, or the rest of a middleware stack.
-pub(crate) trait Leg: Sync {
+pub(crate) trait Sender: Sync {
     /// `read` is as in [`redirect::send`].
     fn send(
         &self,
@@ -22,7 +20,7 @@ pub(crate) trait Leg: Sync {
     fn bare(&self) -> Option<&reqwest::Client>;
 }
 
-impl Leg for reqwest::Client {
+impl Sender for reqwest::Client {
     async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
         redirect::send(request, read, |request| self.execute(request)).await.map_err(fault)
     }
@@ -46,26 +44,4 @@ pub(crate) fn fault(error: reqwest::Error) -> Fault {
         _ => classify(&error),
     };
     Fault::new(outcome, error.without_url())
-}
-
-/// Sends a request to another origin, past any middleware.
-pub(crate) async fn send_foreign(
-    bare: &reqwest::Client,
-    mut request: Request,
-) -> Result<http::Response<Body>, Fault> {
-    redirect::blank_defaults(request.headers_mut());
-    bare.send(request, None).await.map(arrived)
-}
-
-/// The response in the `http` crate's terms.
-#[inline]
-pub(crate) fn arrived(mut response: Response) -> http::Response<Body> {
-    let path = FinalPath(response.url().path().into());
-    response.extensions_mut().insert(path);
-    // The URL travels as an extension, which only a builder can add.
-    let mut builder = http::Response::builder();
-    builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));
-    let mut builder = builder.url(response.url().clone());
-    builder.extensions_mut().into_iter().for_each(|theirs| swap(theirs, response.extensions_mut()));
-    response.into()
 }
