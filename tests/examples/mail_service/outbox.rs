@@ -41,7 +41,8 @@ impl Outbox {
     }
 
     pub(super) async fn is_set_up(&self) -> Result<bool> {
-        self.with(|database| database.table_exists(None, "messages")).await
+        let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'messages'";
+        self.with(|database| database.query_row(exists, [], |row| row.get(0))).await
     }
 
     pub(super) async fn set_up(&self) -> Result<()> {
