@@ -44,5 +44,5 @@ pub use run::Commit;
 #[cfg(feature = "layer")]
 pub use {
     layer::{Body, ConflictStyle, Idempotency, IdempotencyLayer, NotApplied},
-    run::{Ledger, Run},
+    run::{Ledger, Run, Usage},
 };

@@ -72,9 +72,9 @@ pub(super) fn refuse(refusal: Refusal, style: Style) -> Response<Body> {
     match refusal {
         Refusal::Conflict => conflict(style.conflict),
         Refusal::Running => later(style.running, "idempotency_in_progress", &refusal),
-        // The first copy may only have lost the store for a while, so a retry can still succeed.
-        Refusal::Abandoned(_) => failed("idempotency_outcome_unknown"),
-        Refusal::Unknown(_, None) => settled(failed("idempotency_outcome_unknown")),
+        Refusal::Abandoned(_) | Refusal::Unknown(_, None) => {
+            settled(failed("idempotency_outcome_unknown"))
+        }
         Refusal::Unknown(_, Some(answer)) => settled(replay(*answer)),
         Refusal::NotStored(_) => settled(failed("idempotency_response_not_stored")),
         Refusal::Full => busy("idempotency_store_full"),

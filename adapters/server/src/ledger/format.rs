@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{Claim, Record, State, Stored};
 
 const VERSION: u8 = 1;
+/// Where a record has its state's number: after the version and the claim.
+#[cfg(feature = "layer")]
+const STATE: usize = 1 + size_of::<Claim>();
 
 /// Why stored bytes could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +24,7 @@ pub enum FormatError {
     Damaged,
 }
 
-// The order of variants and fields below is the format. Postgres's `redrive_commit` reads it too.
+// The order of variants and fields below is the format. Postgres's schema reads it too.
 
 #[derive(Serialize, Deserialize)]
 enum WireState {
@@ -33,10 +36,20 @@ enum WireState {
 }
 
 /// Whether a record that begins with these bytes is `Running` or `Unknown`, or cannot be read.
-/// The state's number follows the version and the claim.
 #[cfg(feature = "layer")]
 pub(crate) fn may_be_in_doubt(start: &[u8]) -> bool {
-    !matches!(start.get(1 + size_of::<Claim>()), Some(1 | 2 | 4))
+    !matches!(start.get(STATE), Some(1 | 2 | 4))
+}
+
+/// Whether these bytes are a record that is `Running` or `Uncommitted`.
+#[cfg(feature = "postgres")]
+pub(crate) fn is_open(record: &[u8]) -> bool {
+    matches!(record.get(STATE), Some(0 | 4))
+}
+
+#[cfg(feature = "postgres")]
+pub(crate) fn is_same_run(one: &[u8], other: &[u8]) -> bool {
+    one.get(..STATE).is_some_and(|claim| other.starts_with(claim))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -92,7 +92,8 @@ impl Hash for Slot {
 }
 
 impl Account {
-    fn named(scope: &str) -> Self {
+    /// The account with this name.
+    pub fn named(scope: &str) -> Self {
         let hash = hash(&[b"account", scope.as_bytes()]);
         Self(std::array::from_fn(|at| hash[at]))
     }

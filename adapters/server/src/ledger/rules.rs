@@ -21,12 +21,13 @@ pub struct Rules {
     pub lease: Duration,
     /// The most bytes of headers and body that are kept of one answer. Default: 1 MiB.
     pub max_response: usize,
-    /// The most live keys in the store. Default: 10,000,000.
+    /// The most live keys in the store. Default: 1,000,000,000.
     pub max_keys: u64,
-    /// The most live keys of one account. Default: `None`, which is half of `max_keys`.
+    /// The most live keys of one account. Default: `None`, which leaves a tenth of `max_keys`
+    /// to the others.
     pub max_account_keys: Option<u64>,
     /// An account whose records take this many bytes gets no new key. Default: `None`, which is
-    /// 8 GiB, or half of SQLite's disk or of Redis's `maxmemory` if that is less.
+    /// 64 GiB, or half of SQLite's disk or of Redis's `maxmemory` if that is less.
     pub max_account_bytes: Option<u64>,
 }
 
@@ -70,14 +71,14 @@ pub enum Refusal {
     Full,
     /// The account holds as many keys or bytes as it may.
     OverQuota,
-    /// Too much work is still running for callers that have gone.
+    /// Too much of the account's work is still running for callers that have gone.
     Overloaded,
     /// The store failed or did not answer in time.
     Unavailable,
     /// The store has lost keys, and its operator has not yet accepted that.
     Lost,
-    /// Work that commits with its record panicked or ran out of time. Another copy is safe: it is
-    /// replayed if the transaction had committed, and runs if not.
+    /// Work that commits with its record panicked or ran out of time, or its commit could not be
+    /// confirmed. Another copy is safe: it is replayed if the transaction had committed.
     Interrupted,
 }
 
@@ -87,7 +88,7 @@ impl Rules {
         key_lifetime: Duration::from_secs(24 * 60 * 60),
         lease: Duration::from_secs(30),
         max_response: 1 << 20,
-        max_keys: 10_000_000,
+        max_keys: 1_000_000_000,
         max_account_keys: None,
         max_account_bytes: None,
     };
@@ -214,8 +215,8 @@ impl fmt::Display for Refusal {
                  was not run, try again when older keys have expired",
             ),
             Self::Overloaded => f.write_str(
-                "the server is busy with requests whose callers have gone; this copy was not run, \
-                 try again",
+                "the server is busy with this account's requests whose callers have gone; this \
+                 copy was not run, try again",
             ),
             Self::Lost => f.write_str(
                 "the store of idempotency keys has lost data, and waits for the service's owner; \

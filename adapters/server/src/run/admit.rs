@@ -1,7 +1,6 @@
 //! Finds out whether a request runs, is replayed or is refused.
 
 use std::pin::pin;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -14,7 +13,7 @@ use crate::store::{Swap, Swapped};
 /// The first may run on another server, so a copy that waits asks the store. Its pauses are a
 /// quarter of the time that it has waited, within these bounds.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(250));
-const ACCOUNT_BYTES: u64 = 8 << 30;
+const ACCOUNT_BYTES: u64 = 64 << 30;
 
 impl Ledger {
     /// Tries to reserve the slot until that has an answer that waiting would not change.
@@ -71,7 +70,7 @@ impl Ledger {
     ) -> Result<Run<Reservation>, Refusal> {
         let read = async || self.read(slot).await.map_err(|error| failed(slot, &error));
         // A server that takes no new key still replays the old ones.
-        let shed = self.shed(max_abandoned);
+        let shed = self.shed(slot, max_abandoned);
         let mut found = if shed.is_some() { read().await? } else { None };
         for _ in 0..MAX_RACES {
             if let Some(Seen { record, .. }) = &found
@@ -118,20 +117,21 @@ impl Ledger {
         Err(unavailable(slot, &"the slot changed on every attempt to reserve it"))
     }
 
-    fn shed(&self, max_abandoned: usize) -> Option<Refusal> {
+    fn shed(&self, slot: Slot, max_abandoned: usize) -> Option<Refusal> {
         if self.0.backlog.is_full() {
             return Some(Refusal::Unavailable);
         }
-        (self.0.abandoned.load(Relaxed) >= max_abandoned).then_some(Refusal::Overloaded)
+        self.0.abandoned.has_its_share(slot.account(), max_abandoned).then_some(Refusal::Overloaded)
     }
 
     /// Only a reservation is held to the limits: work that has begun must be recorded.
     fn limited(&self, swap: Swap) -> Swap {
         let rules = &self.0.rules;
+        let others = rules.max_keys.div_ceil(10).min(rules.max_keys / 2);
         let bytes = || ACCOUNT_BYTES.min(self.0.store.capacity().unwrap_or(u64::MAX).div_ceil(2));
         Swap {
             max_keys: rules.max_keys,
-            max_account_keys: rules.max_account_keys.unwrap_or(rules.max_keys.div_ceil(2)),
+            max_account_keys: rules.max_account_keys.unwrap_or(rules.max_keys - others),
             max_account_bytes: rules.max_account_bytes.unwrap_or_else(bytes),
             ..swap
         }

@@ -56,7 +56,7 @@ impl Ledger {
     pub(super) async fn finish_now(&self, ticket: Ticket) -> bool {
         let waiting = self.0.backlog.waiting().verdicts.get(&ticket).cloned();
         let Some((reservation, verdict)) = waiting.as_deref() else { return false };
-        self.finish(reservation, verdict).await.inspect(|()| self.0.backlog.forget(ticket)).is_ok()
+        self.finish(reservation, verdict).await.inspect(|_| self.0.backlog.forget(ticket)).is_ok()
     }
 
     async fn keep_trying(&self, ticket: Ticket) {
@@ -77,6 +77,10 @@ impl Backlog {
     pub(super) fn is_full(&self) -> bool {
         let waiting = self.waiting();
         waiting.verdicts.len() >= MAX_VERDICTS || waiting.bytes >= MAX_BYTES
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.waiting().verdicts.len()
     }
 
     fn forget(&self, ticket: Ticket) {

@@ -36,12 +36,14 @@ impl Commit {
 }
 
 impl Ledger {
-    /// A ledger on which no key is ever in doubt, for work whose every effect is in one
-    /// transaction that includes its [`Commit`]. Work that fails or dies without that commit is
-    /// taken to have done nothing, and the next copy runs. Its lease is 9 seconds, unless
-    /// [`Ledger::rules`] sets another.
+    /// A ledger on which no crash or restore leaves a key in doubt, for work whose every effect is
+    /// in one transaction that includes its [`Commit`]. Work that fails or dies without that commit
+    /// is taken to have done nothing, and the next copy runs. A success without it is a bug, which
+    /// is logged and puts the key in doubt. The lease is 9 seconds, unless [`Ledger::rules`] sets
+    /// another.
     pub fn transactional(store: PostgresStore) -> Self {
-        let mut ledger = Self::new(store).rules(Rules { lease: LEASE, ..Rules::DEFAULT });
+        let mut ledger =
+            Self::new(store.for_transactions()).rules(Rules { lease: LEASE, ..Rules::DEFAULT });
         Arc::make_mut(&mut ledger.0).transactional = true;
         ledger
     }

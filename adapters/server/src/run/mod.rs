@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
@@ -14,6 +13,7 @@ use tokio::time::Instant;
 use crate::ledger::{Rules, Stored, Ticket, Verdict};
 use crate::store::Store;
 
+mod abandoned;
 mod admit;
 mod backlog;
 #[cfg(feature = "postgres")]
@@ -24,6 +24,7 @@ mod write;
 
 #[cfg(feature = "postgres")]
 pub use commit::Commit;
+pub use operator::Usage;
 
 type Resolver = dyn Fn(Ticket) -> BoxFuture<'static, Option<Verdict>> + Send + Sync;
 
@@ -68,8 +69,7 @@ struct Shared {
     resolver: Option<Arc<Resolver>>,
     /// Each task that has something left to store holds a receiver.
     tasks: watch::Sender<()>,
-    /// How many tasks have outlived their callers.
-    abandoned: Arc<AtomicUsize>,
+    abandoned: Arc<abandoned::Abandoned>,
     backlog: Arc<backlog::Backlog>,
 }
 
@@ -137,8 +137,9 @@ impl Ledger {
         self
     }
 
-    /// Refuses new keys while this many runs have outlived their callers, where a concurrency
-    /// limit further out no longer counts them. Default: 64.
+    /// Limits the runs that have outlived their callers, which a concurrency limit further out no
+    /// longer counts. The accounts that have any share this number evenly, and one that has its
+    /// share gets no new key. Default: 64.
     ///
     /// # Panics
     /// If it is zero, which would refuse every key.

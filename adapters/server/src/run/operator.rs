@@ -4,10 +4,56 @@ use std::collections::BTreeMap;
 
 use super::Ledger;
 use crate::ledger::format::may_be_in_doubt;
-use crate::ledger::{Record, Slot, Ticket, Verdict};
-use crate::store::StoreError;
+use crate::ledger::{Account, Record, Slot, Ticket, Verdict};
+use crate::store::{StoreError, Used};
+
+/// Figures for a dashboard, from [`Ledger::usage`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The keys in the store, from all servers, which count toward
+    /// [`Rules::max_keys`](crate::ledger::Rules::max_keys).
+    pub keys: u64,
+    /// This server's runs whose callers have gone, which count toward [`Ledger::max_abandoned`].
+    pub abandoned: usize,
+    /// This server's verdicts that wait in memory for the store to take them.
+    pub unstored: usize,
+}
 
 impl Ledger {
+    /// Checks that keyed requests can be served. It makes one read, so a readiness probe can call
+    /// it.
+    ///
+    /// # Errors
+    /// If the store does not answer or has [lost keys](StoreError::is_loss), or if so many verdicts
+    /// wait for it that new keys are refused.
+    pub async fn health(&self) -> Result<(), StoreError> {
+        self.read(Slot::from_bytes([0; 32])).await?;
+        if self.0.backlog.is_full() {
+            return Err(StoreError::new("too many verdicts are waiting for it to take them"));
+        }
+        Ok(())
+    }
+
+    /// How near the ledger is to its limits.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn usage(&self) -> Result<Usage, StoreError> {
+        let keys = self.ask(self.0.store.held()).await?;
+        Ok(Usage { keys, abandoned: self.0.abandoned.total(), unstored: self.0.backlog.len() })
+    }
+
+    /// What counts toward the quota of the account with this name.
+    ///
+    /// # Errors
+    /// If the store fails, or a store of your own does not implement
+    /// [`used`](crate::store::Store::used).
+    pub async fn used_by(&self, account: &str) -> Result<Used, StoreError> {
+        let used = self.ask(self.0.store.used(Account::named(account))).await?;
+        used.ok_or_else(|| StoreError::new("it does not implement Store::used"))
+    }
+
     /// The slot's record, if its key is live.
     ///
     /// # Errors

@@ -3,15 +3,14 @@
 use std::convert::Infallible;
 use std::future::ready;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
+use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::write::{Reservation, unavailable};
+use super::write::{Finished, Reservation, unavailable};
 use super::{Ledger, Run};
 use crate::ledger::{Change, Claim, Fingerprint, Refusal, Slot, Ticket, Verdict};
 
@@ -30,7 +29,8 @@ impl Ledger {
     ///
     /// # Errors
     /// The reason why the work was not run. If it panics or [times out](Ledger::work_timeout):
-    /// [`Refusal::Unknown`], or on a transactional ledger [`Refusal::Interrupted`].
+    /// [`Refusal::Unknown`], or on a transactional ledger [`Refusal::Interrupted`]. Work there
+    /// that answers with a success and has not committed it gets [`Refusal::Unknown`].
     pub async fn run<T, F>(
         &self,
         slot: Slot,
@@ -62,7 +62,7 @@ impl Ledger {
         let claim = Claim { fingerprint, ticket };
         let limit = ADMITTED.try_with(|()| usize::MAX).unwrap_or(self.0.max_abandoned);
         let (mut reply, result) = oneshot::channel();
-        let caller = Caller { abandoned: &self.0.abandoned, gone: Arc::default() };
+        let caller = self.0.abandoned.caller(slot.account());
         let (ledger, held) = (self.clone(), (self.0.tasks.subscribe(), caller.gone.clone()));
         let task = async move {
             let result = match ledger.admit(slot, claim, other, limit, reply.closed()).await {
@@ -101,6 +101,9 @@ impl Ledger {
             Some((verdict, value)) => (verdict, Ok(Run::First(value))),
             None => (Verdict::Unknown(None), Err(self.interrupted(claim.ticket))),
         };
+        if self.0.transactional && claims_success(&verdict) {
+            return self.confirm(reservation).await.and(result);
+        }
         let verdict = match verdict {
             // A commit has replaced the reservation, and this verdict changes nothing. Or the
             // verdict removes it, and no commit can follow.
@@ -119,6 +122,29 @@ impl Ledger {
         result
     }
 
+    /// Checks that work which reports a success has committed its answer. If it has not, it may
+    /// have committed the rest, so its key is put in doubt and not freed.
+    async fn confirm(&self, reservation: Reservation) -> Result<(), Refusal> {
+        let (slot, ticket) = (reservation.slot, reservation.claim().ticket);
+        match self.finish(&reservation, &Verdict::Unknown(None)).await {
+            Ok(Finished::Already) => Ok(()),
+            Ok(Finished::Now | Finished::Overtaken) => {
+                tracing::error!(
+                    %slot, %ticket,
+                    "transactional work answered with a success, but no transaction with its \
+                     Commit::SQL has committed"
+                );
+                Err(Refusal::Unknown(ticket, None))
+            }
+            Err(error) => {
+                tracing::error!(%slot, %error, "the commit of keyed work could not be confirmed");
+                // As after a crash. A failover may undo the commit, and the next copy must then run.
+                self.finish_later(reservation, Verdict::NotApplied);
+                Err(Refusal::Interrupted)
+            }
+        }
+    }
+
     /// Renews three times in each lease, so that one failed renewal does no harm.
     async fn keep_alive(&self, reservation: &Reservation) -> Infallible {
         let (rules, slot) = (&self.0.rules, reservation.slot);
@@ -135,26 +161,12 @@ impl Ledger {
     }
 }
 
-/// Counts a task as abandoned from when its caller is dropped until it ends.
-struct Caller<'a> {
-    abandoned: &'a Arc<AtomicUsize>,
-    /// The task holds this too, so whichever goes last takes the count back.
-    gone: Arc<OnceLock<Counted>>,
-}
-
-struct Counted(Arc<AtomicUsize>);
-
-impl Drop for Caller<'_> {
-    fn drop(&mut self) {
-        if Arc::strong_count(&self.gone) > 1 {
-            self.abandoned.fetch_add(1, Relaxed);
-            _ = self.gone.set(Counted(self.abandoned.clone()));
-        }
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
+/// A 303 is how a form's handler says that the work is done.
+fn claims_success(verdict: &Verdict) -> bool {
+    let status = match verdict {
+        Verdict::Answered(answer) => answer.status,
+        Verdict::NotStored(status) => *status,
+        Verdict::Unknown(_) | Verdict::NotApplied => return false,
+    };
+    status.is_success() || status == StatusCode::SEE_OTHER
 }

@@ -27,6 +27,16 @@ pub(super) struct Reservation {
     pub(super) seen: Seen,
 }
 
+/// When a run's record came to its end.
+pub(super) enum Finished {
+    /// With this verdict.
+    Now,
+    /// Before this verdict, as when the work committed its own.
+    Already,
+    /// Never, since the key has gone to another run.
+    Overtaken,
+}
+
 impl From<Record> for Seen {
     fn from(record: Record) -> Self {
         Self { bytes: record.encode(), record }
@@ -110,15 +120,20 @@ impl Ledger {
         &self,
         reservation: &Reservation,
         verdict: &Verdict,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Finished, StoreError> {
         let (slot, claim) = (reservation.slot, reservation.claim());
         let rule = |found: Option<&_>, _| self.0.rules.finish(found, claim, verdict);
-        let kept = self.apply(slot, Some(reservation.seen.clone()), rule).await?.err();
-        if kept.is_some_and(|kept| kept != Some(claim)) && *verdict != Verdict::NotApplied {
-            let ticket = claim.ticket;
-            tracing::warn!(%slot, %ticket, "keyed work ended after its key went to another run");
-        }
-        Ok(())
+        Ok(match self.apply(slot, Some(reservation.seen.clone()), rule).await? {
+            Ok(()) => Finished::Now,
+            Err(kept) if kept == Some(claim) => Finished::Already,
+            Err(_) => {
+                if *verdict != Verdict::NotApplied {
+                    let ticket = claim.ticket;
+                    tracing::warn!(%slot, %ticket, "keyed work ended after its key went to another run");
+                }
+                Finished::Overtaken
+            }
+        })
     }
 }
 

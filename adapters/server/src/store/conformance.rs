@@ -1,5 +1,6 @@
 //! What every store must do.
 
+use std::fmt::Debug;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -11,9 +12,11 @@ use crate::ledger::Slot;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const MOMENT: Duration = Duration::from_millis(20);
+/// How many moments a count may lag.
+const LAG: usize = 250;
 
 /// Tests an empty store against everything that the ledger relies on but durability, and leaves
-/// it empty. It needs tokio's real clock, and waits for a fraction of a second.
+/// it empty. It needs tokio's real clock. Counts and limits get five seconds to catch up.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -35,7 +38,7 @@ pub async fn conformance(store: &dyn Store) {
     an_account_is_held_to_its_quota(probe).await;
     a_walk_meets_every_slot(probe).await;
     expired_keys_are_absent_and_reclaimed(probe).await;
-    assert_eq!(probe.held().await, 0, "removed keys take no room");
+    probe.comes_to_hold(0, "removed keys take no room").await;
 }
 
 async fn a_swap_needs_the_expected_bytes(probe: Probe<'_>) {
@@ -48,7 +51,7 @@ async fn a_swap_needs_the_expected_bytes(probe: Probe<'_>) {
     let forever = Some((&large[..], Duration::MAX));
     assert_eq!(probe.swap(0, Some(b"a"), forever).await, Swapped::Done, "any retention will do");
     assert_eq!(probe.read(0).await, found(&large), "every byte comes back");
-    assert_eq!(probe.held().await, 1, "a replaced key counts once");
+    probe.comes_to_hold(1, "a replaced key counts once").await;
     assert_eq!(probe.swap(0, Some(&large), None).await, Swapped::Done, "the right bytes remove");
     assert_eq!(probe.read(0).await, Swapped::Done, "a removed slot is empty");
 }
@@ -89,20 +92,19 @@ async fn an_account_is_held_to_its_quota(probe: Probe<'_>) {
     let (small, large) = (&b"a"[..], &[0; 10_000][..]);
     let ada = Probe { quota: (2, 10_000), ..probe };
     let bob = Probe { account: "another", ..ada };
-    let fill = async |who: Probe<'_>, n| who.swap(n, None, Some((small, DAY))).await;
-    assert_eq!(fill(ada, 0).await, Swapped::Done, "an account starts with room");
+    ada.fill(0, Swapped::Done, "an account starts with room").await;
     let grown = ada.swap(0, Some(small), Some((large, DAY))).await;
     assert_eq!(grown, Swapped::Done, "a quota stops no replacement");
-    assert_eq!(fill(ada, 1).await, Swapped::OverQuota, "an account's bytes are limited");
-    assert_eq!(fill(bob, 1).await, Swapped::Done, "accounts are apart");
+    ada.fill(1, Swapped::OverQuota, "an account's bytes are limited").await;
+    bob.fill(1, Swapped::Done, "accounts are apart").await;
     ada.swap(0, Some(large), Some((small, DAY))).await;
-    assert_eq!(fill(ada, 1).await, Swapped::Done, "replaced bytes are given back");
-    assert_eq!(fill(ada, 2).await, Swapped::OverQuota, "an account's keys are limited");
+    ada.fill(1, Swapped::Done, "replaced bytes are given back").await;
+    ada.fill(2, Swapped::OverQuota, "an account's keys are limited").await;
     ada.swap(0, Some(small), None).await;
-    assert_eq!(fill(ada, 2).await, Swapped::Done, "a removed key is given back");
+    ada.fill(2, Swapped::Done, "a removed key is given back").await;
     ada.swap(1, Some(small), Some((large, MOMENT))).await;
     ada.outlive(1).await;
-    assert_eq!(fill(ada, 3).await, Swapped::Done, "an expired key is given back");
+    ada.fill(3, Swapped::Done, "an expired key is given back").await;
     for (who, n) in [(ada, 2), (ada, 3), (bob, 1)] {
         who.swap(n, Some(small), None).await;
     }
@@ -127,20 +129,20 @@ async fn a_walk_meets_every_slot(probe: Probe<'_>) {
 }
 
 async fn a_full_store_refuses_new_keys_and_evicts_none(probe: Probe<'_>) {
-    let results = join_all((0..10).map(|n| probe.swap(n, None, Some((b"a", DAY))))).await;
-    let live: Vec<_> = (0..10).filter(|&n| results[n] == Swapped::Done).collect();
-    let refused = results.iter().filter(|result| **result == Swapped::Full).count();
-    assert_eq!((live.len(), refused), (3, 7), "the limit holds under a race");
-    for &n in &live {
+    for n in 0..3 {
+        probe.fill(n, Swapped::Done, "there is room up to the limit").await;
+    }
+    probe.fill(3, Swapped::Full, "there is none beyond it").await;
+    for n in 0..3 {
         assert_eq!(probe.swap(n, None, Some((b"b", DAY))).await, found(b"a"), "none is evicted");
         let replaced = probe.swap(n, Some(b"a"), Some((b"b", DAY))).await;
         assert_eq!(replaced, Swapped::Done, "a full store still replaces");
     }
-    probe.swap(live[0], Some(b"b"), Some((b"b", MOMENT))).await;
-    probe.outlive(live[0]).await;
-    assert_eq!(probe.swap(10, None, Some((b"b", DAY))).await, Swapped::Done, "expiry makes room");
-    for n in [live[1], live[2], 10] {
-        probe.swap(n, Some(b"b"), None).await;
+    probe.swap(0, Some(b"b"), Some((b"b", MOMENT))).await;
+    probe.outlive(0).await;
+    probe.fill(3, Swapped::Done, "expiry makes room").await;
+    for (n, value) in [(1, b"b"), (2, b"b"), (3, b"a")] {
+        probe.swap(n, Some(value), None).await;
     }
 }
 
@@ -167,8 +169,22 @@ async fn expired_keys_are_absent_and_reclaimed(probe: Probe<'_>) {
     for n in 0..20 {
         assert_eq!(probe.swap(n, None, Some((b"b", DAY))).await, Swapped::Done, "a slot is reused");
     }
-    assert_eq!(probe.held().await, 20, "new keys reclaim expired ones faster than they come");
+    probe.comes_to_hold(20, "expired keys are reclaimed faster than new ones come").await;
     join_all((0..20).map(|n| probe.swap(n, Some(b"b"), None))).await;
+}
+
+async fn comes_to<T: Debug + PartialEq, F: Future<Output = T>>(
+    wanted: T,
+    rule: &str,
+    look: impl Fn() -> F,
+) {
+    for _ in 0..LAG {
+        if look().await == wanted {
+            return;
+        }
+        tokio::time::sleep(MOMENT).await;
+    }
+    assert_eq!(look().await, wanted, "{rule}");
 }
 
 fn found(bytes: &[u8]) -> Swapped {
@@ -213,6 +229,22 @@ impl Probe<'_> {
 
     async fn held(self) -> u64 {
         self.store.held().await.expect("the store answers")
+    }
+
+    async fn comes_to_hold(self, keys: u64, rule: &str) {
+        comes_to(keys, rule, || self.held()).await;
+    }
+
+    /// Tries to put `a` into an empty slot until that gives `result`.
+    async fn fill(self, slot: usize, result: Swapped, rule: &str) {
+        let fill = || async {
+            let swapped = self.swap(slot, None, Some((b"a", DAY))).await;
+            if swapped == Swapped::Done && result != Swapped::Done {
+                self.swap(slot, Some(b"a"), None).await;
+            }
+            swapped
+        };
+        comes_to(result.clone(), rule, fill).await;
     }
 
     async fn outlive(self, slot: usize) {

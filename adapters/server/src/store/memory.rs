@@ -9,7 +9,7 @@ use bytes::Bytes;
 use redrive::UnixTime;
 use tokio::time::Instant;
 
-use super::{PAGE, Page, RECLAIM_WHEN_FULL, Reply, Store, Swap, Swapped};
+use super::{PAGE, Page, RECLAIM_WHEN_FULL, Reply, Store, Swap, Swapped, Used};
 use crate::ledger::table::RECLAIM_PER_WRITE;
 use crate::ledger::{Account, Slot, Table};
 use crate::time::after;
@@ -23,8 +23,7 @@ pub struct MemoryStore(Mutex<Memory>);
 #[derive(Default)]
 struct Memory {
     table: Table<(Account, Bytes)>,
-    /// Each account's keys and bytes.
-    accounts: BTreeMap<Account, (u64, u64)>,
+    accounts: BTreeMap<Account, Used>,
     first_used: Option<Instant>,
 }
 
@@ -63,8 +62,9 @@ impl Memory {
             }
         }
         if let Some((value, retention)) = swap.new {
-            let (keys, bytes) = self.accounts.entry(account).or_default();
-            (*keys, *bytes) = (*keys + 1, *bytes + value.len() as u64);
+            let used = self.accounts.entry(account).or_default();
+            used.keys += 1;
+            used.bytes += value.len() as u64;
             self.table.put(swap.slot, (account, value), after(now, retention));
         }
         Swapped::Done
@@ -77,7 +77,10 @@ impl Memory {
 
     fn give_back(&mut self, (account, value): (Account, Bytes)) {
         match self.accounts.get_mut(&account) {
-            Some((keys @ 2.., bytes)) => (*keys, *bytes) = (*keys - 1, *bytes - value.len() as u64),
+            Some(used) if used.keys > 1 => {
+                used.keys -= 1;
+                used.bytes -= value.len() as u64;
+            }
             _ => drop(self.accounts.remove(&account)),
         }
     }
@@ -90,6 +93,10 @@ impl Store for MemoryStore {
 
     fn held(&self) -> Reply<'_, u64> {
         Box::pin(ready(Ok(self.memory().table.held())))
+    }
+
+    fn used(&self, account: Account) -> Reply<'_, Option<Used>> {
+        Box::pin(ready(Ok(Some(self.memory().accounts.get(&account).copied().unwrap_or_default()))))
     }
 
     fn list(&self, from: Option<Bytes>) -> Reply<'_, Option<Page>> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use redrive::UnixTime;
 
-use crate::ledger::Slot;
+use crate::ledger::{Account, Slot};
 
 mod conformance;
 mod memory;
@@ -52,7 +52,13 @@ pub trait Store: Send + Sync + 'static {
     fn swap(&self, swap: Swap) -> Reply<'_, Swapped>;
 
     /// How many slots take up room, with those that have expired and are not yet reclaimed.
+    /// Like every count here, and so the limits in a [`Swap`], it may lag by a few seconds.
     fn held(&self) -> Reply<'_, u64>;
+
+    /// What counts toward an account's quota. The default is `None`: the store does not say.
+    fn used(&self, _account: Account) -> Reply<'_, Option<Used>> {
+        Box::pin(ready(Ok(None)))
+    }
 
     /// Lists some slots, from the start or from an earlier [`Page::next`]. A walk through all
     /// pages must meet each slot that is live throughout it, and may meet others or one twice.
@@ -108,12 +114,21 @@ impl Swap {
     }
 
     /// Why an empty slot may not be filled, given all keys and the account's keys and bytes.
-    fn refusal(&self, held: u64, (keys, bytes): (u64, u64)) -> Option<Swapped> {
+    fn refusal(&self, held: u64, Used { keys, bytes }: Used) -> Option<Swapped> {
         let over_quota = keys >= self.max_account_keys || bytes >= self.max_account_bytes;
         (held >= self.max_keys)
             .then_some(Swapped::Full)
             .or(over_quota.then_some(Swapped::OverQuota))
     }
+}
+
+/// The room that one account takes up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Used {
+    /// Its keys, with those that have expired and are not yet reclaimed.
+    pub keys: u64,
+    /// The bytes of their records.
+    pub bytes: u64,
 }
 
 /// One step of [`Store::list`].
@@ -175,6 +190,11 @@ impl StoreError {
     pub fn is_loss(&self) -> bool {
         self.lost
     }
+
+    #[cfg(any(feature = "postgres", feature = "redis"))]
+    fn unless_loss(result: Result<(), Self>) -> Result<(), Self> {
+        result.or_else(|error| if error.lost { Ok(()) } else { Err(error) })
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -184,6 +204,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn held(&self) -> Reply<'_, u64> {
         S::held(self)
+    }
+
+    fn used(&self, account: Account) -> Reply<'_, Option<Used>> {
+        S::used(self, account)
     }
 
     fn list(&self, from: Option<Bytes>) -> Reply<'_, Option<Page>> {

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Page, Reply, StoreError, Swap, Swapped};
+use super::{Page, Reply, StoreError, Swap, Swapped, Used};
+use crate::ledger::Account;
 
 /// A batch takes no more swaps once it has this many, or this many bytes to write.
 const BATCH: usize = 256;
@@ -14,6 +15,7 @@ pub(super) type Answer<T> = oneshot::Sender<Result<T, StoreError>>;
 pub(super) enum Job {
     Swaps(Vec<Swap>, Vec<Answer<Swapped>>),
     Held(Answer<u64>),
+    Used(Account, Answer<Option<Used>>),
     /// The slots after this one. An empty one comes before all.
     List(Bytes, Answer<Option<Page>>),
     AcceptLoss(Answer<()>),

@@ -1,8 +1,13 @@
 //! What a process remembers of its store, to notice when the store forgets or its clock jumps.
 //!
-//! A durable store has a random identity, and counts the slots that it has ever filled. If it
-//! shows a process another identity or a lower count than before, it has lost keys. It then marks
-//! itself, so that every other process refuses too.
+//! A durable store has a random identity, and shows each process a number that only grows. If it
+//! shows another identity or a lower number than before, it has lost keys. It then marks itself, so
+//! that every other process refuses too.
+//!
+//! In SQLite the number counts the slots ever filled. In a store that can be rolled back while it
+//! serves, other servers would soon bring such a count up again. There each server has a number of
+//! its own, its mark, which is the store's time in microseconds when it last filled a slot. Marks
+//! are kept for 30 days, and an older one is not looked for.
 //!
 //! Keys expire by the store's time: its machine's clock less a skew. When that time is behind the
 //! last write, or more than [`JUMP_MILLIS`] ahead of what both the last write and the process's
@@ -16,17 +21,29 @@ use tokio::time::Instant;
 use crate::time::millis;
 
 /// Longer than a request can be under way, and short beside the life of a key.
+/// Postgres's schema has the same number.
+#[cfg(any(feature = "redis", feature = "sqlite"))]
 pub(super) const JUMP_MILLIS: i64 = 60_000;
+
+/// How often a server looks at a store that it shares with other machines, if no request does.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(super) const TICK: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// The random name under which a process keeps its mark.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(super) fn server_name() -> Result<i64, super::StoreError> {
+    getrandom::u64().map(u64::cast_signed).map_err(|why| super::StoreError::new(why.to_string()))
+}
 
 /// The state of a store. A process that has seen none expects all zeros, which matches any.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mark {
     pub(super) identity: i64,
-    pub(super) fills: i64,
+    pub(super) progress: i64,
     pub(super) time: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Witness(Option<(Mark, Instant)>);
 
 impl Witness {
@@ -38,9 +55,12 @@ impl Witness {
         })
     }
 
-    /// Replies can be handled out of order, so an older count does not replace a newer one.
+    /// Replies can be handled out of order, so an older number does not replace a newer one.
     pub(super) fn saw(&mut self, mark: Mark) {
-        if self.0.is_none_or(|(old, _)| old.identity != mark.identity || old.fills <= mark.fills) {
+        if self
+            .0
+            .is_none_or(|(old, _)| old.identity != mark.identity || old.progress <= mark.progress)
+        {
             self.0 = Some((mark, Instant::now()));
         }
     }

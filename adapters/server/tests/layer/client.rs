@@ -34,7 +34,7 @@ async fn it_knows_every_style_of_conflict() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_retries_while_the_answer_may_still_come() {
+async fn it_retries_while_the_answer_may_still_come_and_stops_after_a_crash() {
     let rules = Rules { max_keys: 1, ..Rules::DEFAULT };
     let shop = Shop::new().rules(rules).serving(|run| receipt_after(99, run));
     tokio::spawn(shop.pay("k"));
@@ -45,8 +45,8 @@ async fn it_retries_while_the_answer_may_still_come() {
     seconds(31).await;
     shop.link(Link::Up);
     let abandoned = shop.pay("k").await;
-    assert_eq!(abandoned.status, 500);
-    for answer in [running, full, unavailable, abandoned] {
+    assert_eq!(reaction(abandoned), (Some(Reason::NotRetryable), Effect::Unknown));
+    for answer in [running, full, unavailable] {
         assert_eq!(reaction(answer), (RETRIES, Effect::Unknown));
     }
 }

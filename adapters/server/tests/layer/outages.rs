@@ -73,7 +73,7 @@ async fn a_run_that_was_resolved_cannot_overwrite_its_successor() {
     shop.link(Link::Up);
     let copy = shop.pay("k").await;
     assert_eq!(copy.error(), "500 idempotency_outcome_unknown");
-    assert_eq!(copy.header("x-should-retry"), None);
+    assert_eq!(copy.header("x-should-retry"), Some("false"));
 
     let ticket = shop.ledger.inspect(slot("k")).await.unwrap().unwrap().claim.ticket;
     assert!(shop.ledger.resolve(slot("k"), ticket, Verdict::NotApplied).await.unwrap());
@@ -89,10 +89,14 @@ async fn an_outage_leaves_a_bounded_backlog() {
     for key in 0..3000 {
         assert_eq!(shop.pay(&key.to_string()).await.status, 503);
     }
+    assert!(shop.ledger.health().await.unwrap_err().to_string().contains("down"));
     shop.link(Link::Up);
+    assert!(shop.ledger.health().await.unwrap_err().to_string().contains("waiting"));
+    assert_eq!(shop.ledger.usage().await.unwrap().unstored, 1024);
     let before = shop.store.swaps.load(SeqCst);
     shop.ledger.drain().await;
     assert_eq!(shop.store.swaps.load(SeqCst) - before, 1024);
+    shop.ledger.health().await.unwrap();
     assert_eq!(shop.pay("k").await.body, "receipt 1");
 }
 
@@ -114,7 +118,7 @@ async fn answers_that_the_store_refuses_are_resent_with_backoff_and_stop_new_wor
 #[tokio::test(start_paused = true)]
 async fn one_account_cannot_use_up_the_keys_or_the_bytes() {
     for rules in [
-        Rules { max_keys: 6, ..Rules::DEFAULT },
+        Rules { max_keys: 4, ..Rules::DEFAULT },
         Rules { max_account_keys: Some(3), ..Rules::DEFAULT },
         Rules { max_account_bytes: Some(3000), ..Rules::DEFAULT },
     ] {
@@ -126,6 +130,14 @@ async fn one_account_cannot_use_up_the_keys_or_the_bytes() {
         assert_eq!(shop.send(request("POST /pay", "bob", "d", "5")).await.status, 200);
         seconds(24 * 3600).await;
         assert_eq!((shop.pay("d").await.status, shop.runs()), (200, 5));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_account_may_take_nine_tenths_of_the_keys() {
+    let shop = Shop::new().rules(Rules { max_keys: 100, ..Rules::DEFAULT }).serving(receipt);
+    for key in 0..100 {
+        assert_eq!(shop.pay(&key.to_string()).await.status, if key < 90 { 200 } else { 503 });
     }
 }
 

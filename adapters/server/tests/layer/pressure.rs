@@ -37,6 +37,20 @@ async fn handlers_that_outlive_their_callers_are_bounded_and_old_keys_still_repl
 }
 
 #[tokio::test(start_paused = true)]
+async fn accounts_that_hang_up_share_the_limit_and_get_no_other_refused() {
+    let shop = Shop::new().serving(|run| receipt_after(60, run));
+    let send = |account, key: usize| shop.send(request("POST /pay", account, &key.to_string(), ""));
+    for (account, total) in [("ada", 64), ("bob", 64 + 32), ("eve", 64 + 32 + 22)] {
+        for key in 0..100 {
+            _ = timeout(Duration::from_millis(10), send(account, key)).await;
+        }
+        assert_eq!((shop.runs(), shop.ledger.usage().await.unwrap().abandoned), (total, total));
+    }
+    assert_eq!(send("patient", 0).await.status, 200);
+    assert_eq!(shop.ledger.usage().await.unwrap().abandoned, 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn callers_that_stay_are_not_limited() {
     let shop = Shop::new().serving(|run| receipt_after(1, run));
     let answers = join_all((0..400).map(|key| shop.pay(&key.to_string()))).await;

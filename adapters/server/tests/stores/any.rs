@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use http::StatusCode;
 use redrive_server::ledger::{Fingerprint, Refusal, Rules, Slot, Stored, Verdict};
-use redrive_server::store::Store;
+use redrive_server::store::{Store, Used};
 use redrive_server::{Ledger, Run};
 use tokio::time::sleep;
 
@@ -51,6 +51,55 @@ pub(crate) async fn once_available(ledger: &Ledger, key: &str) -> Result<Did, Re
         }
     }
     panic!("the store stays unavailable");
+}
+
+/// Waits for what a store does in the background.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) async fn soon(holds: impl AsyncFn() -> bool) {
+    for _ in 0..1200 {
+        if holds().await {
+            return;
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+    panic!("waited a minute in vain");
+}
+
+pub(crate) async fn usage_is_told(store: impl Store) {
+    let ledger = Ledger::new(store);
+    for (account, key) in [("ada", "a"), ("ada", "b"), ("ada", "a"), ("bob", "a")] {
+        answer(&ledger, account, key, 10_000).await.unwrap();
+    }
+    ledger.health().await.unwrap();
+    let (ada, eve) = (ledger.used_by("ada").await.unwrap(), ledger.used_by("eve").await.unwrap());
+    assert_eq!((ledger.usage().await.unwrap().keys, ada.keys, eve), (3, 2, Used::default()));
+    assert!((20_000..21_000).contains(&ada.bytes), "{ada:?}");
+}
+
+/// `back_up` and `restore` take the store back to a state that knows both servers.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) async fn an_idle_server_reports_a_rollback_that_a_busy_one_has_made_up_for<S: Store>(
+    open: impl AsyncFn() -> S,
+    back_up: impl AsyncFnOnce(),
+    restore: impl AsyncFnOnce(),
+) {
+    let (idle, busy) = (Ledger::new(open().await), Ledger::new(open().await));
+    run(&busy, "kept").await.unwrap();
+    back_up().await;
+    run(&idle, "lost").await.unwrap();
+    restore().await;
+    for key in 0..10 {
+        _ = run(&busy, &key.to_string()).await;
+    }
+    soon(async || busy.health().await.is_err_and(|error| error.is_loss())).await;
+    for ledger in [&idle, &busy] {
+        assert_eq!(once_available(ledger, "lost").await, Err(Refusal::Lost));
+    }
+    busy.accept_loss().await.unwrap();
+    assert_eq!(
+        (run(&idle, "new").await, run(&busy, "kept").await),
+        (Ok(Did::Run), Ok(Did::Replay))
+    );
 }
 
 pub(crate) async fn keys_in_doubt_are_listed(store: impl Store) {

@@ -1,9 +1,9 @@
-//! What the committed stores of format 1 hold. Every later release must still read them.
+//! What the committed stores of earlier formats hold. Every later release must still read them.
 
 use std::path::Path;
 
 use http::{Method, StatusCode, Uri};
-use redrive_server::ledger::{Fingerprint, Refusal, Slot, Stored, Ticket, Verdict};
+use redrive_server::ledger::{Account, Fingerprint, Refusal, Slot, Stored, Ticket, Verdict};
 use redrive_server::store::Store;
 use redrive_server::{IdempotencyLayer, Ledger, Run};
 use tower::{Layer, ServiceExt, service_fn};
@@ -13,8 +13,10 @@ pub(crate) fn copy(name: &str, to: &Path) {
     std::fs::copy(fixtures.join(name), to).unwrap();
 }
 
-pub(crate) async fn check(store: impl Store) {
-    assert_eq!(store.held().await.unwrap(), 4);
+/// `keys` is how many it holds, and `counted` how many of those count toward their account.
+pub(crate) async fn check(store: impl Store, keys: u64, counted: u64) {
+    assert_eq!(store.held().await.unwrap(), keys);
+    assert_eq!(store.used(Account::named("ada")).await.unwrap().unwrap().keys, counted);
     let ledger = Ledger::new(store);
     let copy = async |key: &str, body: &str| {
         let slot = Slot::request("ada", &key.parse().unwrap());

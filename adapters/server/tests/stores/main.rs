@@ -7,6 +7,8 @@ mod fixture;
 mod postgres;
 #[cfg(feature = "postgres")]
 mod postgres_server;
+#[cfg(feature = "postgres")]
+mod postgres_setups;
 mod process;
 #[cfg(feature = "redis")]
 mod redis;
@@ -14,6 +16,8 @@ mod redis;
 mod relay;
 mod sdk;
 mod sqlite;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod tls;
 #[cfg(feature = "postgres")]
 mod transactions;
 
@@ -22,6 +26,7 @@ use redrive_server::store::{MemoryStore, Reply, Store, Swap, Swapped, conformanc
 #[tokio::test]
 async fn the_memory_store_conforms() {
     conformance(&MemoryStore::new()).await;
+    any::usage_is_told(MemoryStore::new()).await;
     any::keys_in_doubt_are_listed(MemoryStore::new()).await;
 }
 

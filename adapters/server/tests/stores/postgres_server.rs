@@ -1,5 +1,6 @@
 //! A Postgres of one's own on loopback, from the system's packages. The benchmark uses it too.
 
+use std::ffi::OsStr;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
@@ -50,14 +51,8 @@ impl Postgres {
 
     fn command(&self, name: &str) -> Command {
         let tools = PathBuf::from(succeed(Command::new("pg_config").arg("--bindir")).trim());
-        // Postgres refuses to run as root.
-        let user = if is_root() {
-            &["setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"][..]
-        } else {
-            &[]
-        };
-        let mut command = Command::new("env");
-        command.args(user).arg(tools.join(name)).current_dir(&self.dir);
+        let mut command = unprivileged(tools.join(name));
+        command.current_dir(&self.dir);
         command.env("PGDATA", self.dir.path().join("data"));
         command
     }
@@ -67,6 +62,16 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// Postgres and PgBouncer refuse to run as root.
+pub(crate) fn unprivileged(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("env");
+    if is_root() {
+        command.args(["setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"]);
+    }
+    command.arg(program);
+    command
 }
 
 fn is_root() -> bool {

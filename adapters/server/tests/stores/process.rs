@@ -68,16 +68,23 @@ pub(crate) fn this_test() -> [String; 4] {
 impl Server {
     /// Runs the calling test again, as a server.
     pub(crate) fn start(store: &str, dir: &Path, lease_seconds: u64) -> Self {
-        let mut child = Command::new(env::current_exe().unwrap())
+        Self::spawn(&mut Self::command(store, dir, lease_seconds))
+    }
+
+    pub(crate) fn command(store: &str, dir: &Path, lease_seconds: u64) -> Command {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command
             .args(this_test())
             .env("SERVE_STORE", store)
             .env("SERVE_DIR", dir)
             .env("SERVE_LEASE", lease_seconds.to_string())
             .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .map(Process)
-            .unwrap();
+            .stdout(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().map(Process).unwrap();
         let mut lines = BufReader::new(child.0.stdout.as_mut().unwrap()).lines();
         let address = lines.find_map(|line| Some(line.ok()?.split_once("listening on ")?.1.into()));
         Self { address: address.expect("the server starts"), _process: child }

@@ -15,9 +15,9 @@ use tempfile::tempdir;
 use tokio::sync::oneshot;
 
 use crate::any::{self, Did, answer, run};
-use crate::fixture;
 use crate::process::*;
 use crate::relay::Relay;
+use crate::{fixture, tls};
 
 const DURABLE: &str = "--appendonly yes --appendfsync always";
 
@@ -81,21 +81,84 @@ async fn it_conforms() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn it_opens_the_first_format_and_refuses_a_newer_one() {
+async fn it_opens_every_released_format_leaves_no_expiry_and_refuses_a_newer_one() {
+    for (name, counted) in [("ledger-v1.rdb", 0), ("ledger-v2.rdb", 4)] {
+        let dir = tempdir().unwrap();
+        fixture::copy(name, &dir.path().join("dump.rdb"));
+        // So full that nothing can be added.
+        let redis = Redis::start(dir.path(), "--maxmemory 1");
+        let connect = || RedisStore::connect_with(&redis.url, Durability::Trusted);
+        let store = connect().await.unwrap();
+        let keyspace: String = redis.query(&["INFO", "keyspace"]).unwrap();
+        assert!(keyspace.contains("expires=0"), "{keyspace}");
+        redis.ask(&["CONFIG", "SET", "maxmemory", "0"]).unwrap();
+        drop(store);
+        fixture::check(connect().await.unwrap(), 4, counted).await;
+        redis.ask(&["INCR", "redrive:format"]).unwrap();
+        let error = connect().await.unwrap_err().to_string();
+        assert!(error.contains("format 4, newer"), "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn under_volatile_lru_a_cache_beside_it_evicts_none_of_its_keys() {
     let dir = tempdir().unwrap();
-    fixture::copy("ledger-v1.rdb", &dir.path().join("dump.rdb"));
-    let redis = Redis::start(dir.path(), "");
-    let connect = || RedisStore::connect_with(&redis.url, Durability::Trusted);
-    fixture::check(connect().await.unwrap()).await;
-    redis.ask(&["INCR", "redrive:format"]).unwrap();
-    let error = connect().await.unwrap_err().to_string();
-    assert!(error.contains("format 3, newer"), "{error}");
+    let redis = Redis::start(dir.path(), "--maxmemory 8mb --maxmemory-policy volatile-lru");
+    let store = RedisStore::connect_with(&redis.url, Durability::Trusted).await.unwrap();
+    any::usage_is_told(store.clone()).await;
+    let page = "x".repeat(100_000);
+    for n in 0..200 {
+        redis.ask(&["SET", &format!("cache:{n}"), &page, "EX", "3600"]).unwrap();
+    }
+    assert!(!redis.query::<String>(&["INFO", "stats"]).unwrap().contains("evicted_keys:0"));
+    let ledger = Ledger::new(store);
+    assert_eq!(
+        (run(&ledger, "a").await, run(&ledger, "new").await),
+        (Ok(Did::Replay), Ok(Did::Run))
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_idle_server_reports_a_rollback_that_a_busy_one_has_made_up_for() {
+    let dir = tempdir().unwrap();
+    let redis = Redis::start(dir.path(), "--enable-debug-command local");
+    any::an_idle_server_reports_a_rollback_that_a_busy_one_has_made_up_for(
+        async || RedisStore::connect_with(&redis.url, Durability::Trusted).await.unwrap(),
+        async || redis.ask(&["SAVE"]).unwrap(),
+        async || redis.ask(&["DEBUG", "RELOAD", "NOSAVE"]).unwrap(),
+    )
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn it_connects_over_tls_to_a_server_that_the_system_trusts_and_to_no_other() {
+    tls::choose_crypto();
+    if let Some(url) = part() {
+        return serve(RedisStore::connect(&url).await.unwrap()).await;
+    }
+    let dir = tempdir().unwrap();
+    tls::write_certificate(dir.path());
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let files = "--tls-cert-file server.crt --tls-key-file server.key --tls-auth-clients no";
+    let _redis = Redis::start(dir.path(), &format!("{DURABLE} --tls-port {port} {files}"));
+    let url = format!("rediss://127.0.0.1:{port}");
+    let error = RedisStore::connect(&url).await.unwrap_err().to_string();
+    assert!(error.contains("UnknownIssuer"), "{error}");
+
+    let mut command = Server::command(&url, dir.path(), 600);
+    let server = Server::spawn(command.env("SSL_CERT_FILE", dir.path().join("server.crt")));
+    open_gate(dir.path());
+    let first = pay(&server.address, "k");
+    assert_eq!((first.0, pay(&server.address, "k")), (200, first));
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_redis_that_could_forget_keys_is_refused() {
-    let evicting = "--appendonly yes --maxmemory 100mb --maxmemory-policy volatile-lru";
+    let evicting = "--appendonly yes --maxmemory 100mb --maxmemory-policy allkeys-lru";
     for (settings, durability, advice) in [
         ("", Durability::Checked, "--appendonly yes"),
         (evicting, Durability::Checked, "noeviction"),

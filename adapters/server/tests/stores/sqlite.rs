@@ -22,10 +22,18 @@ async fn it_conforms() {
 }
 
 #[tokio::test]
-async fn it_opens_the_first_format() {
+async fn it_tells_its_usage() {
     let dir = tempdir().unwrap();
-    fixture::copy("ledger-v1.sqlite", &dir.path().join("keys.db"));
-    fixture::check(SqliteStore::open(dir.path().join("keys.db")).unwrap()).await;
+    any::usage_is_told(SqliteStore::open(dir.path().join("keys.db")).unwrap()).await;
+}
+
+#[tokio::test]
+async fn it_opens_every_released_format() {
+    for (name, counted) in [("ledger-v1.sqlite", 0), ("ledger-v2.sqlite", 4)] {
+        let dir = tempdir().unwrap();
+        fixture::copy(name, &dir.path().join("keys.db"));
+        fixture::check(SqliteStore::open(dir.path().join("keys.db")).unwrap(), 4, counted).await;
+    }
 }
 
 #[test]

@@ -12,19 +12,21 @@ use http::StatusCode;
 use redrive::UnixTime;
 use redrive_server::ledger::{Claim, Fingerprint, Refusal, Rules, State, Stored, Verdict};
 use redrive_server::store::PostgresStore;
-use redrive_server::{Commit, IdempotencyLayer, Ledger};
+use redrive_server::{Commit, IdempotencyLayer, Ledger, Run};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
+use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error, Transaction};
 use tower::ServiceExt;
 
-use crate::any::{Did, run, slot};
-use crate::postgres::client;
+use crate::any::{Did, once_available, run, slot, soon};
+use crate::postgres::{DROP_ALL, client, value};
 use crate::postgres_server::Postgres;
-use crate::process::*;
+use crate::process::{Server, listen, part, try_pay, until};
+use crate::relay::Relay;
 
 /// No constraint stops a duplicate.
-const PAYMENTS: &str = "CREATE TABLE payments (id serial, key text)";
+pub(crate) const PAYMENTS: &str = "CREATE TABLE payments (id serial, key text)";
 
 async fn pay_in<'a>(
     client: &'a mut Client,
@@ -37,6 +39,36 @@ async fn pay_in<'a>(
     let answer = Stored::new(StatusCode::OK, id.to_string());
     transaction.execute(Commit::SQL, &[&commit.parameter(&answer)]).await?;
     Ok((transaction, answer))
+}
+
+pub(crate) async fn pay(ledger: &Ledger, url: &str, key: &str) -> Result<Did, Refusal> {
+    pay_with(ledger, url, key, "COMMIT").await
+}
+
+/// Pays in a transaction that `ending` ends, and answers with a success.
+pub(crate) async fn pay_with(
+    ledger: &Ledger,
+    url: &str,
+    key: &str,
+    ending: &'static str,
+) -> Result<Did, Refusal> {
+    let (client, slot, fingerprint) = (client(url).await, slot(key), Fingerprint::of(&[]));
+    let (committer, key) = (ledger.clone(), key.to_owned());
+    let work = async move |ticket| {
+        let answer = Stored::new(StatusCode::OK, "paid");
+        let parameter = committer.commit(slot, Claim { fingerprint, ticket }).parameter(&answer);
+        let (before, end) = ending.rsplit_once(';').unwrap_or(("", ending));
+        client.batch_execute(&format!("BEGIN; {before}")).await.unwrap();
+        let insert = "INSERT INTO payments (key) VALUES ($1)";
+        client.query_typed(insert, &[(&key, Type::TEXT)]).await.unwrap();
+        client.query_typed(Commit::SQL, &[(&parameter, Type::BYTEA)]).await.unwrap();
+        client.batch_execute(end).await.unwrap();
+        (Verdict::Answered(answer), ())
+    };
+    ledger.run(slot, fingerprint, work).await.map(|run| match run {
+        Run::First(()) => Did::Run,
+        Run::Replayed(_) => Did::Replay,
+    })
 }
 
 async fn payments(postgres: &Postgres) -> Vec<(String, String)> {
@@ -70,9 +102,112 @@ async fn a_failure_before_the_commit_frees_the_key_and_one_after_it_is_replayed(
         assert_eq!(ledger.in_doubt().await.unwrap(), []);
     }
     assert_eq!(payments(&postgres).await.len(), 1);
-    let charged =
-        "SELECT bytes = (SELECT length(record) FROM redrive_records) FROM redrive_accounts";
-    assert!(client(&postgres.url()).await.query_one(charged, &[]).await.unwrap().get::<_, bool>(0));
+    let size = value(&postgres.url(), "SELECT length(record) FROM redrive_records").await;
+    soon(async || ledger.used_by("ada").await.unwrap().bytes.to_string() == size).await;
+}
+
+/// The manual's handler, with a fault that the request's body names.
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn with_sqlx_a_success_is_believed_only_if_it_was_committed_with_its_answer() {
+    let postgres = Postgres::start();
+    postgres.order(PAYMENTS).await;
+    let pool = sqlx::PgPool::connect(&postgres.url()).await.unwrap();
+    let handler = async move |Extension(commit): Extension<Commit>, fault: String| {
+        let mut transaction = pool.begin().await.unwrap();
+        let insert = sqlx::query("INSERT INTO payments (key) VALUES ($1)").bind(&fault);
+        insert.execute(&mut *transaction).await.unwrap();
+        let status = fault[..3].parse().unwrap();
+        let answer = Stored::new(status, "paid");
+        if !fault.contains("no statement") {
+            let statement = sqlx::query(Commit::SQL).bind(commit.parameter(&answer));
+            statement.execute(&mut *transaction).await.unwrap();
+        }
+        if !fault.contains("no commit") {
+            transaction.commit().await.unwrap();
+        }
+        answer
+    };
+    let ledger = Ledger::transactional(postgres.store().await);
+    let layer = IdempotencyLayer::new(ledger.clone(), |_| Some("ada".into()));
+    let app = Router::new().route("/", post(handler)).layer(layer);
+    for (fault, status, paid) in [
+        ("201 sound", 201, 1),
+        ("201 no commit", 500, 0),
+        ("201 no statement", 500, 1),
+        ("303 no statement", 500, 1),
+        ("422 no commit", 422, 0),
+    ] {
+        for _copy in 0..2 {
+            let request = http::Request::post("/").header("idempotency-key", fault);
+            let response =
+                app.clone().oneshot(request.body(fault.to_owned()).unwrap()).await.unwrap();
+            assert_eq!(response.status(), status, "{fault}");
+            assert_eq!(response.headers().contains_key("x-should-retry"), status == 500, "{fault}");
+        }
+        let payments = payments(&postgres).await;
+        assert_eq!(payments.iter().filter(|(key, _)| key == fault).count(), paid, "{fault}");
+    }
+    assert_eq!(ledger.in_doubt().await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn a_commit_that_cannot_be_confirmed_gives_no_success_until_the_next_copy() {
+    let postgres = Postgres::start();
+    postgres.order(PAYMENTS).await;
+    let relay = Relay::to(postgres.port).await;
+    let relayed =
+        format!("postgres://shop@127.0.0.1:{}/postgres?application_name=store", relay.port);
+    let ledger = Ledger::transactional(PostgresStore::connect(&relayed).await.unwrap());
+    ledger.health().await.unwrap();
+    let cut_off = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+                   WHERE application_name = 'store'; COMMIT";
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    relay.point_to(silent.local_addr().unwrap().port());
+    assert_eq!(pay_with(&ledger, &postgres.url(), "k", cut_off).await, Err(Refusal::Interrupted));
+    relay.point_to(postgres.port);
+    assert_eq!(once_available(&ledger, "k").await, Ok(Did::Replay));
+    ledger.drain().await;
+    assert_eq!((payments(&postgres).await.len(), ledger.in_doubt().await.unwrap()), (1, vec![]));
+}
+
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn a_restore_stops_only_the_ledger_whose_work_is_elsewhere() {
+    let postgres = Postgres::start();
+    postgres.order(PAYMENTS).await;
+    let (url, store) = (postgres.url(), postgres.store().await);
+    let (plain, transactional) = (Ledger::new(store.clone()), Ledger::transactional(store));
+    pay(&transactional, &url, "kept").await.unwrap();
+    postgres.back_up();
+    for _ in 0..2 {
+        assert_eq!(pay(&transactional, &url, "undone").await, Ok(Did::Run));
+        assert_eq!(run(&plain, "emailed").await, Ok(Did::Run));
+        postgres.restore();
+        assert_eq!(once_available(&plain, "emailed").await, Err(Refusal::Lost));
+        soon(async || transactional.health().await.is_ok()).await;
+        assert_eq!(pay(&transactional, &url, "kept").await, Ok(Did::Replay));
+        plain.accept_loss().await.unwrap();
+    }
+    assert_eq!(payments(&postgres).await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs postgres"]
+async fn a_loss_of_keys_without_their_work_stops_a_transactional_ledger_too() {
+    for harm in [DROP_ALL, "TRUNCATE redrive_records"] {
+        let postgres = Postgres::start();
+        postgres.order(PAYMENTS).await;
+        let (url, ledger) = (postgres.url(), Ledger::transactional(postgres.store().await));
+        pay(&ledger, &url, "k").await.unwrap();
+        postgres.order(harm).await;
+        assert_eq!(once_available(&ledger, "k").await, Err(Refusal::Lost));
+        let _makes_new_tables = postgres.store().await;
+        assert_eq!(pay(&ledger, &url, "k").await, Err(Refusal::Lost));
+        ledger.accept_loss().await.unwrap();
+        assert_eq!(pay(&ledger, &url, "new").await, Ok(Did::Run));
+    }
 }
 
 /// Starts work under "k" that lasts until the sender is dropped.
@@ -106,10 +241,10 @@ async fn of_a_run_that_was_taken_for_dead_and_its_successor_only_one_commits() {
     // While the second is about to commit, it cannot be overtaken, and holds up no other key.
     let (transaction, _) = pay_in(&mut client, "k", second).await.unwrap();
     assert_eq!(run(&ledger, "k").await, Err(Refusal::Unavailable));
-    assert_eq!(run(&ledger, "other").await, Ok(Did::Run));
+    assert_eq!(pay(&ledger, &postgres.url(), "other").await, Ok(Did::Run));
     transaction.commit().await.unwrap();
     assert_eq!(run(&ledger, "k").await, Ok(Did::Replay));
-    assert_eq!(payments(&postgres).await.len(), 1);
+    assert_eq!(payments(&postgres).await.len(), 2);
 }
 
 #[tokio::test]
@@ -126,7 +261,10 @@ async fn a_serializable_transaction_may_outlast_the_lease_and_the_key_s_lifetime
     let begin = "BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO payments (key) VALUES ('k')";
     client.batch_execute(begin).await.unwrap();
     sleep(lease * 3).await;
-    assert_eq!(run(&ledger, "a new key deletes expired ones").await, Ok(Did::Run));
+    let sweep = Ledger::new(postgres.store().await).rules(Rules { key_lifetime, ..Rules::DEFAULT });
+    run(&sweep, "expires later than the first lease").await.unwrap();
+    soon(async || value(&postgres.url(), "SELECT count(*) FROM redrive_records").await == "1")
+        .await;
     assert_eq!(run(&ledger, "k").await, Err(Refusal::Running));
 
     let answer = commit.parameter(&Stored::new(StatusCode::OK, "paid"));
@@ -136,9 +274,8 @@ async fn a_serializable_transaction_may_outlast_the_lease_and_the_key_s_lifetime
     assert_eq!(payments(&postgres).await.len(), 1);
 
     drop(running);
-    sleep(lease * 3).await;
-    assert_eq!(run(&ledger, "another").await, Ok(Did::Run));
-    assert!(client.query("SELECT FROM redrive_renewals", &[]).await.unwrap().is_empty());
+    soon(async || value(&postgres.url(), "SELECT count(*) FROM redrive_renewals").await == "0")
+        .await;
 }
 
 #[tokio::test]

@@ -1,46 +1,53 @@
--- Format 1. Times are milliseconds of the store's own time; witness.rs describes it and the checks.
-CREATE TABLE redrive_ledger (
-    format integer NOT NULL,
-    identity bigint NOT NULL,
-    fills bigint NOT NULL DEFAULT 0,
-    held bigint NOT NULL DEFAULT 0,
-    time bigint NOT NULL,
+-- Format 2 of redrive-server's ledger. Run it in one transaction; running it again is harmless.
+-- Times are milliseconds of the store's own time, which witness.rs describes.
+
+-- One row. Requests only read it, except when keys are lost or the time is written down.
+CREATE TABLE IF NOT EXISTS redrive_ledger (
+    format integer PRIMARY KEY,
+    identity bigint NOT NULL DEFAULT 1 + random() * 2 ^ 62,
+    time bigint NOT NULL DEFAULT extract(epoch FROM now()) * 1000,
     skew bigint NOT NULL DEFAULT 0,
-    -- How keys were lost, until that is accepted, and the identities that have been.
+    -- How keys were lost, until that is accepted.
     lost text,
-    losses bigint[] NOT NULL DEFAULT '{}'
+    -- The identities and epochs whose loss has been reported, so that no server reports it again.
+    losses bigint[] NOT NULL DEFAULT '{}',
+    epoch bigint NOT NULL DEFAULT 1 + random() * 2 ^ 62
 );
-INSERT INTO redrive_ledger (format, identity, time)
-    VALUES (1, 1 + random() * 2 ^ 62, extract(epoch FROM clock_timestamp()) * 1000);
+INSERT INTO redrive_ledger (format) SELECT 2 WHERE NOT EXISTS (SELECT FROM redrive_ledger);
 
-CREATE TABLE redrive_records (
-    slot bytea PRIMARY KEY,
-    account bytea NOT NULL,
-    expires bigint NOT NULL,
-    -- The bytes that the account is charged for. They lag behind a commit until the next swap.
-    charged bigint NOT NULL,
-    record bytea NOT NULL
+-- A record starts with 49 bytes that name its run. If the next is 0 or 4, the run has not ended.
+CREATE TABLE IF NOT EXISTS redrive_records (
+    slot bytea PRIMARY KEY, account bytea NOT NULL, expires bigint NOT NULL, record bytea NOT NULL
 );
-CREATE INDEX redrive_records_by_expiry ON redrive_records (expires);
+CREATE INDEX IF NOT EXISTS redrive_records_by_expiry ON redrive_records (expires);
 
--- A record starts with 49 bytes of version and claim, and then its state, where 0 and 4 are work that
--- has not ended. Such a record's renewals are kept here, and count while they start as it does. A
--- change to its own row would fail the handler's transaction under REPEATABLE READ or SERIALIZABLE.
-CREATE TABLE redrive_renewals (slot bytea PRIMARY KEY, expires bigint NOT NULL, record bytea NOT NULL);
+-- Renewing a lease in the record's own row would fail a handler under REPEATABLE READ.
+CREATE TABLE IF NOT EXISTS redrive_renewals (
+    slot bytea PRIMARY KEY, expires bigint NOT NULL, record bytea NOT NULL
+);
 
-CREATE TABLE redrive_accounts (account bytea PRIMARY KEY, keys bigint NOT NULL, bytes bigint NOT NULL);
+-- Each server's latest mark. It is replaced, not updated, so no row gathers versions.
+CREATE TABLE IF NOT EXISTS redrive_marks (server bigint, mark bigint, PRIMARY KEY (server, mark));
 
-CREATE OR REPLACE FUNCTION redrive_truncated() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Approximate. The row with the empty account is the total.
+CREATE TABLE IF NOT EXISTS redrive_accounts (
+    account bytea PRIMARY KEY, keys bigint NOT NULL, bytes bigint NOT NULL
+);
+
+CREATE OR REPLACE FUNCTION redrive_truncated() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT AS $$
 BEGIN
-    DELETE FROM redrive_accounts;
+    UPDATE redrive_ledger SET lost = 'the table redrive_records was truncated'
+        WHERE EXISTS (SELECT FROM redrive_records);
     DELETE FROM redrive_renewals;
-    UPDATE redrive_ledger SET held = 0, lost = 'the table redrive_records was truncated' WHERE held > 0;
+    DELETE FROM redrive_accounts;
     RETURN NULL;
 END $$;
-CREATE TRIGGER truncated AFTER TRUNCATE ON redrive_records EXECUTE FUNCTION redrive_truncated();
+DROP TRIGGER IF EXISTS truncated ON redrive_records;
+CREATE TRIGGER truncated BEFORE TRUNCATE ON redrive_records EXECUTE FUNCTION redrive_truncated();
 
--- Runs in a handler's transaction, so it touches that run's row and nothing else. Its parameter is
--- the slot and the new record.
+-- Runs in a handler's transaction. Its parameter is the slot and the new record.
+-- Here and below, the settings keep a plan made for an empty table from scanning a large one.
 CREATE OR REPLACE FUNCTION redrive_commit(answer bytea) RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 BEGIN
@@ -53,172 +60,153 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION redrive_charge(owner bytea, more_keys bigint, more_bytes bigint)
-RETURNS void LANGUAGE plpgsql AS $$
+-- A slot's row, as its last renewal left it.
+CREATE OR REPLACE FUNCTION redrive_latest(wanted bytea)
+RETURNS TABLE (account bytea, expires bigint, record bytea) LANGUAGE sql STABLE AS $$
+    SELECT account, greatest(stored.expires, renewed.expires),
+        CASE WHEN substring(renewed.record FOR 50) = substring(stored.record FOR 50)
+            THEN renewed.record ELSE stored.record END
+    FROM redrive_records AS stored LEFT JOIN redrive_renewals AS renewed USING (slot)
+    WHERE slot = wanted
+$$;
+
+-- One compare-and-swap. It never waits for a handler's transaction, or its batch would wait too.
+CREATE OR REPLACE FUNCTION redrive_swap(
+    key bytea, filler bytea, expected bytea, new bytea, until bigint, has_room boolean, now bigint,
+    OUT outcome text, OUT live bytea, OUT owner bytea, OUT old_size integer
+) LANGUAGE plpgsql AS $$
+DECLARE
+    was record;
 BEGIN
-    INSERT INTO redrive_accounts AS was VALUES (owner, more_keys, more_bytes)
-        ON CONFLICT (account) DO UPDATE SET keys = was.keys + more_keys, bytes = was.bytes + more_bytes;
-    IF more_keys < 0 THEN
-        DELETE FROM redrive_accounts WHERE account = owner AND keys <= 0;
+    SELECT * INTO was FROM redrive_latest(key);
+    owner := coalesce(was.account, filler);
+    old_size := length(was.record);
+    IF (CASE WHEN now < was.expires THEN was.record END) IS DISTINCT FROM expected THEN
+        outcome := 'found';
+        live := CASE WHEN now < was.expires THEN was.record END;
+    ELSIF expected IS NULL AND (new IS NULL OR NOT has_room) THEN
+        outcome := 'empty';
+    ELSIF was.record IS NULL THEN
+        INSERT INTO redrive_records VALUES (key, owner, until, new) ON CONFLICT (slot) DO NOTHING;
+        outcome := CASE WHEN FOUND THEN 'done' ELSE 'busy' END;
+    ELSIF NOT EXISTS (SELECT FROM redrive_records WHERE slot = key FOR UPDATE SKIP LOCKED) THEN
+        outcome := 'busy';
+    ELSIF NOT EXISTS (SELECT FROM redrive_latest(key) AS locked WHERE locked = was) THEN
+        outcome := 'busy';
+    ELSIF substring(new FOR 50) = substring(expected FOR 50)
+        AND substring(new FROM 50 FOR 1) IN ('\x00', '\x04') THEN
+        INSERT INTO redrive_renewals VALUES (key, until, new)
+            ON CONFLICT (slot) DO UPDATE SET expires = until, record = new;
+        outcome := 'done';
+    ELSE
+        DELETE FROM redrive_renewals WHERE slot = key;
+        IF new IS NULL THEN
+            DELETE FROM redrive_records WHERE slot = key;
+        ELSE
+            UPDATE redrive_records SET expires = until, record = new WHERE slot = key;
+        END IF;
+        outcome := 'done';
     END IF;
 END $$;
 
--- Makes a batch of swaps. Batches take turns, which keeps the counts exact. A batch never waits for
--- a row that a handler's transaction has locked, since every other batch would wait with it.
--- The planner's settings keep a plan that was made for an empty table from scanning a large one.
--- Outcomes: 0 done, 1 found something else, 2 full, 3 over quota, 4 locked.
-CREATE OR REPLACE FUNCTION redrive_swap(
-    slots bytea[], accounts bytea[], expecteds bytea[], news bytea[], retentions bigint[],
-    max_keys bigint[], max_account_keys bigint[], max_account_bytes bigint[],
-    seen_identity bigint, seen_fills bigint, seen_time bigint, accept_loss boolean,
-    jump_millis bigint, reclaims bigint[],
-    OUT outcomes smallint[], OUT founds bytea[], OUT mark bigint[], OUT loss text
+-- Checks what a server remembers, makes its swaps unless keys were lost, and leaves its mark.
+-- A server whose work commits with its keys has no mark, and carries on after a rollback.
+CREATE OR REPLACE FUNCTION redrive_batch(
+    caller bigint, seen_identity bigint, seen_epoch bigint, seen_time bigint, INOUT own_mark bigint,
+    slots bytea[], accounts bytea[], expecteds bytea[], news bytea[], retentions bigint[], rooms boolean[],
+    OUT loss text, OUT ledger_identity bigint, OUT ledger_epoch bigint, OUT now bigint,
+    OUT outcomes text[], OUT lives bytea[], OUT owners bytea[], OUT old_sizes integer[]
 ) LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET lock_timeout = '5s'
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    before redrive_ledger;
+    rolled_back CONSTANT text := 'Postgres has gone back to an earlier state';
     ledger redrive_ledger;
-    job record;
-    stored redrive_records;
-    renewed redrive_renewals;
-    used redrive_accounts;
-    live bytea;
-    outcome smallint;
     wall bigint;
-    now bigint;
-    most bigint;
-    wrote boolean := false;
+    oldest_mark bigint;
+    filled boolean;
 BEGIN
-    PERFORM pg_advisory_xact_lock(x'72647276'::integer, 'redrive_ledger'::regclass::oid::integer);
-    SELECT * INTO STRICT before FROM redrive_ledger;
-    ledger := before;
-    outcomes := '{}';
-    founds := '{}';
-
-    IF seen_identity <> ledger.identity OR ledger.fills < seen_fills THEN
-        IF seen_identity <> 0 AND seen_identity <> ALL (ledger.losses) THEN
-            ledger.losses := ledger.losses || seen_identity;
-            ledger.lost := 'the ledger''s tables in Postgres were dropped or replaced';
-            IF seen_identity = ledger.identity THEN
-                ledger.identity := 1 + random() * 2 ^ 62;
-                ledger.lost := 'Postgres has gone back to an earlier state';
-            END IF;
-        END IF;
-        seen_time := 0;
-    END IF;
-    IF accept_loss THEN
-        ledger.lost := NULL;
-    END IF;
-
+    SELECT * INTO STRICT ledger FROM redrive_ledger;
     wall := extract(epoch FROM clock_timestamp()) * 1000;
     now := greatest(wall - ledger.skew, ledger.time);
-    IF now > greatest(ledger.time, seen_time) + jump_millis THEN
+    IF now > greatest(ledger.time, seen_time) + 60000 THEN
         now := greatest(ledger.time, seen_time);
     END IF;
-    ledger.skew := wall - now;
-
-    FOR job IN
-        SELECT * FROM unnest(slots, accounts, expecteds, news, retentions, max_keys, max_account_keys,
-            max_account_bytes) AS job (slot, account, expected, new, retention, total, keys, bytes)
-        WHERE ledger.lost IS NULL
-    LOOP
-        SELECT * INTO stored FROM redrive_records WHERE slot = job.slot;
-        renewed := NULL;
-        IF FOUND THEN
-            SELECT * INTO renewed FROM redrive_renewals WHERE slot = job.slot;
-        END IF;
-        live := CASE
-            WHEN substring(renewed.record FOR 50) = substring(stored.record FOR 50)
-                THEN CASE WHEN now < renewed.expires THEN renewed.record END
-            WHEN substring(renewed.record FOR 49) = substring(stored.record FOR 49)
-                -- The handler has committed since, which leaves the expiry as it was.
-                THEN CASE WHEN now < renewed.expires THEN stored.record END
-            WHEN now < stored.expires THEN stored.record END;
-        outcome := CASE WHEN live IS DISTINCT FROM job.expected THEN 1 ELSE 0 END;
-
-        IF outcome = 1 THEN
-            IF stored.charged <> length(live) THEN
-                UPDATE redrive_records SET charged = length(live) WHERE slot =
-                    (SELECT slot FROM redrive_records WHERE slot = job.slot FOR UPDATE SKIP LOCKED);
-                IF FOUND THEN
-                    PERFORM redrive_charge(stored.account, 0, length(live) - stored.charged);
-                END IF;
-            END IF;
-        ELSIF substring(live FROM 50 FOR 1) IN ('\x00', '\x04') AND length(job.new) = length(live)
-            AND substring(job.new FOR 50) = substring(live FOR 50) THEN
-            INSERT INTO redrive_renewals VALUES (job.slot, now + job.retention, job.new)
-                ON CONFLICT (slot) DO UPDATE SET expires = excluded.expires, record = excluded.record;
-            renewed := NULL;
-            wrote := true;
-        ELSIF live IS NOT NULL AND job.new IS NOT NULL THEN
-            UPDATE redrive_records
-                SET expires = now + job.retention, charged = length(job.new), record = job.new
-                WHERE slot = (SELECT slot FROM redrive_records
-                    WHERE slot = job.slot AND record = stored.record FOR UPDATE SKIP LOCKED);
-            IF FOUND THEN
-                PERFORM redrive_charge(stored.account, 0, length(job.new) - stored.charged);
-                wrote := true;
-            ELSE
-                outcome := 4;
-            END IF;
-        ELSIF stored.slot IS NOT NULL THEN
-            DELETE FROM redrive_records WHERE slot = (SELECT slot FROM redrive_records
-                WHERE slot = job.slot AND record = stored.record FOR UPDATE SKIP LOCKED);
-            IF FOUND THEN
-                PERFORM redrive_charge(stored.account, -1, -stored.charged);
-                ledger.held := ledger.held - 1;
-            ELSE
-                outcome := 4;
-            END IF;
-        END IF;
-
-        IF outcome = 0 AND renewed.slot IS NOT NULL THEN
-            DELETE FROM redrive_renewals WHERE slot = job.slot;
-        END IF;
-
-        IF outcome = 0 AND live IS NULL AND job.new IS NOT NULL THEN
-            FOREACH most IN ARRAY reclaims LOOP
-                FOR stored IN
-                    DELETE FROM redrive_records WHERE slot = ANY (ARRAY(SELECT slot FROM redrive_records AS due
-                        WHERE expires <= now
-                        AND now >= coalesce((SELECT expires FROM redrive_renewals WHERE slot = due.slot), now)
-                        ORDER BY expires LIMIT most FOR UPDATE SKIP LOCKED))
-                    RETURNING slot, account, expires, charged, NULL::bytea
-                LOOP
-                    DELETE FROM redrive_renewals WHERE slot = stored.slot;
-                    PERFORM redrive_charge(stored.account, -1, -stored.charged);
-                    ledger.held := ledger.held - 1;
-                END LOOP;
-                SELECT * INTO used FROM redrive_accounts WHERE account = job.account;
-                outcome := CASE
-                    WHEN ledger.held >= job.total THEN 2
-                    WHEN coalesce(used.keys, 0) >= job.keys OR coalesce(used.bytes, 0) >= job.bytes THEN 3
-                    ELSE 0 END;
-                EXIT WHEN outcome = 0;
-            END LOOP;
-            IF outcome = 0 THEN
-                INSERT INTO redrive_records
-                    VALUES (job.slot, job.account, now + job.retention, length(job.new), job.new);
-                PERFORM redrive_charge(job.account, 1, length(job.new));
-                ledger.held := ledger.held + 1;
-                ledger.fills := ledger.fills + 1;
-            END IF;
-        END IF;
-        outcomes := outcomes || outcome;
-        founds := array_append(founds, CASE WHEN outcome = 1 THEN live END);
-    END LOOP;
-
-    IF wrote OR ledger IS DISTINCT FROM before OR now - ledger.time > jump_millis / 2 THEN
-        UPDATE redrive_ledger SET identity = ledger.identity, fills = ledger.fills, held = ledger.held,
-            time = now, skew = ledger.skew, lost = ledger.lost, losses = ledger.losses;
-        IF current_setting('synchronous_commit') = 'off' THEN
-            PERFORM set_config('synchronous_commit', 'on', true);
-        END IF;
-    ELSE
-        -- At most a charge was brought up to date, which is not worth an fsync.
-        PERFORM set_config('synchronous_commit', 'off', true);
+    IF now <> wall - ledger.skew OR now > ledger.time + 30000 THEN
+        UPDATE redrive_ledger SET time = now, skew = wall - now
+            WHERE format = (SELECT format FROM redrive_ledger FOR UPDATE SKIP LOCKED);
     END IF;
-    mark := ARRAY[ledger.identity, ledger.fills, now];
-    loss := ledger.lost;
+
+    oldest_mark := (now - 30 * 86400000::bigint) * 1000;
+    IF seen_identity <> ledger.identity THEN
+        UPDATE redrive_ledger SET losses = losses || seen_identity,
+            lost = 'the ledger''s tables in Postgres were dropped or replaced'
+            WHERE seen_identity <> 0 AND seen_identity <> ALL (losses);
+        SELECT * INTO ledger FROM redrive_ledger;
+    ELSIF own_mark >= oldest_mark
+        AND NOT EXISTS (SELECT FROM redrive_marks WHERE server = caller AND mark >= own_mark) THEN
+        UPDATE redrive_ledger SET losses = losses || seen_epoch, epoch = DEFAULT,
+            lost = coalesce(lost, rolled_back) WHERE seen_epoch <> ALL (losses);
+        SELECT * INTO ledger FROM redrive_ledger;
+    END IF;
+    loss := CASE WHEN own_mark IS NULL THEN nullif(ledger.lost, rolled_back) ELSE ledger.lost END;
+    ledger_identity := ledger.identity;
+    ledger_epoch := ledger.epoch;
+
+    SELECT array_agg(outcome ORDER BY n), array_agg(live ORDER BY n), array_agg(owner ORDER BY n),
+        array_agg(old_size ORDER BY n), bool_or(outcome = 'done' AND expected IS NULL)
+        INTO outcomes, lives, owners, old_sizes, filled
+        FROM unnest(slots, accounts, expecteds, news, retentions, rooms)
+            WITH ORDINALITY AS job (slot, account, expected, new, retention, room, n),
+        redrive_swap(slot, account, expected, new, now + retention, room, now)
+        WHERE loss IS NULL;
+
+    IF own_mark IS NULL THEN
+        -- The handler's own commit flushes its reservation, and one that is lost fails that commit.
+        PERFORM set_config('synchronous_commit', 'off', true);
+    ELSIF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    IF own_mark = 0 THEN
+        DELETE FROM redrive_marks WHERE mark < oldest_mark;
+    END IF;
+    IF own_mark IS NOT NULL AND loss IS NULL AND (filled OR seen_epoch <> ledger.epoch) THEN
+        DELETE FROM redrive_marks
+            WHERE server = caller AND mark BETWEEN own_mark AND greatest(own_mark + 1, now * 1000);
+        own_mark := greatest(own_mark + 1, now * 1000);
+        INSERT INTO redrive_marks VALUES (caller, own_mark);
+    END IF;
+END $$;
+
+-- Deletes some of the records that expired in a span of time, and brings the counts up to date
+-- with those and with a server's own changes. Gives the first expiry that is left.
+CREATE OR REPLACE FUNCTION redrive_tidy(
+    since bigint, now bigint, most integer, accounts bytea[], more_keys bigint[], more_bytes bigint[],
+    OUT deleted bigint, OUT next_expiry bigint
+) LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    emptied bytea[];
+BEGIN
+    WITH gone AS (
+        DELETE FROM redrive_records WHERE slot = ANY (ARRAY(
+            SELECT slot FROM redrive_records AS due WHERE expires BETWEEN since AND now
+            AND (SELECT expires FROM redrive_latest(due.slot)) <= now
+            ORDER BY expires LIMIT most FOR UPDATE SKIP LOCKED))
+        RETURNING slot, account, -1 AS keys, -length(record) AS bytes
+    ), renewals AS (
+        DELETE FROM redrive_renewals WHERE slot = ANY (ARRAY(SELECT slot FROM gone))
+    ), counted AS (
+        INSERT INTO redrive_accounts AS was
+        SELECT coalesce(account, ''), sum(keys), sum(bytes) FROM (
+            SELECT account, keys, bytes FROM gone
+            UNION ALL SELECT * FROM unnest(accounts, more_keys, more_bytes)
+        ) AS changes GROUP BY ROLLUP (account) HAVING count(*) > 0 ORDER BY 1
+        ON CONFLICT (account)
+        DO UPDATE SET keys = was.keys + excluded.keys, bytes = was.bytes + excluded.bytes
+        RETURNING account, keys
+    )
+    SELECT (SELECT count(*) FROM gone), ARRAY(SELECT account FROM counted WHERE keys <= 0)
+        INTO deleted, emptied;
+    DELETE FROM redrive_accounts WHERE account = ANY (emptied);
+    SELECT min(expires) INTO next_expiry FROM redrive_records WHERE expires >= since;
 END $$;

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use ::redis::aio::MultiplexedConnection;
 use ::redis::{AsyncConnectionConfig, Client, InfoDict, RedisError, RedisResult, cmd};
 
+use super::{INDEX_KEY, SLOT_PREFIX};
 use crate::ledger::FormatError;
-use crate::store::StoreError;
+use crate::store::{PAGE, StoreError};
 
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 pub(super) const VERSION_KEY: &str = "redrive:format";
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -44,7 +45,8 @@ impl Line {
         let info: InfoDict = cmd("INFO").query_async(&mut connection).await.map_err(failed)?;
         check_settings(&info, durability).map_err(StoreError::new)?;
         match cmd("GET").arg(VERSION_KEY).query_async(&mut connection).await.map_err(failed)? {
-            None | Some(1..=VERSION) => {}
+            None | Some(VERSION) => {}
+            Some(1..VERSION) => upgrade(&mut connection).await.map_err(failed)?,
             Some(0) => return Err(StoreError::new(FormatError::Damaged)),
             Some(newer) => return Err(StoreError::new(FormatError::Newer(newer))),
         }
@@ -73,8 +75,32 @@ impl Line {
     }
 }
 
+/// Format 1 gave each key an expiry, by which Redis could evict it, and format 2 left those in
+/// place. The index has the same times. `PERSIST` comes first, as it is allowed at `maxmemory`.
+async fn upgrade(connection: &mut MultiplexedConnection) -> RedisResult<()> {
+    let script = format!(
+        "redis.call('PERSIST', KEYS[2])
+         local cursor, entries = unpack(redis.call('ZSCAN', KEYS[1], ARGV[1], 'COUNT', {PAGE}))
+         for at = 1, #entries, 2 do redis.call('PERSIST', '{SLOT_PREFIX}' .. entries[at]) end
+         if cursor == '0' then redis.call('SET', KEYS[2], {VERSION}) end
+         return cursor"
+    );
+    let mut cursor = 0_u64;
+    loop {
+        let mut step = cmd("EVAL");
+        step.arg(&script).arg(2).arg(INDEX_KEY).arg(VERSION_KEY).arg(cursor);
+        cursor = step.query_async(connection).await?;
+        if cursor == 0 {
+            return Ok(());
+        }
+    }
+}
+
 fn check_settings(info: &InfoDict, durability: Durability) -> Result<(), &'static str> {
     let is = |name, value| info.get::<String>(name).is_some_and(|found| found == value);
+    // The `volatile-` policies evict only keys that have an expiry, and the store gives none one.
+    let policy = info.get::<String>("maxmemory_policy").unwrap_or_default();
+    let spares_keys = policy == "noeviction" || policy.starts_with("volatile-");
     if is("cluster_enabled", "1") {
         Err("Redis is in cluster mode, where one script cannot reach all of the ledger's keys; \
              use a Redis with one primary")
@@ -83,9 +109,9 @@ fn check_settings(info: &InfoDict, durability: Durability) -> Result<(), &'stati
     } else if durability == Durability::Checked && !is("aof_enabled", "1") {
         Err("Redis would forget keys when it restarts, and retries would then run twice; start it \
              with `--appendonly yes --appendfsync always`, or connect with Durability::Trusted")
-    } else if !is("maxmemory_policy", "noeviction") && !is("maxmemory", "0") {
+    } else if !spares_keys && !is("maxmemory", "0") {
         Err("Redis would evict live keys, and retries would then run twice; start it with \
-             `--maxmemory-policy noeviction`")
+             `--maxmemory-policy noeviction`, or one of the `volatile-` policies")
     } else {
         Ok(())
     }

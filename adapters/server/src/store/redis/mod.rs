@@ -1,17 +1,17 @@
 //! The store in Redis.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ::redis::io::tcp::TcpSettings;
 use ::redis::{Client, IntoConnectionInfo, Script, cmd};
 use bytes::Bytes;
 use redrive::UnixTime;
 
-use super::witness::{JUMP_MILLIS, Mark, Witness};
-use super::{PAGE, Page, RECLAIM_WHEN_FULL, Reply, Store, StoreError, Swap, Swapped};
-use crate::ledger::Slot;
+use super::witness::{JUMP_MILLIS, Mark, TICK, Witness, server_name};
+use super::{PAGE, Page, RECLAIM_WHEN_FULL, Reply, Store, StoreError, Swap, Swapped, Used};
 use crate::ledger::table::RECLAIM_PER_WRITE;
+use crate::ledger::{Account, Slot};
 use crate::time::millis;
 
 mod line;
@@ -20,9 +20,10 @@ pub use line::Durability;
 use line::{Line, VERSION, VERSION_KEY, failed};
 
 const INDEX_KEY: &str = "redrive:expiry";
+const ACCOUNTS_KEY: &str = "redrive:accounts";
 /// What the script takes after the slot's own key.
-const KEYS: [&str; 5] =
-    [INDEX_KEY, "redrive:ledger", "redrive:accounts", "redrive:losses", VERSION_KEY];
+const KEYS: [&str; 6] =
+    [INDEX_KEY, "redrive:ledger", ACCOUNTS_KEY, "redrive:losses", "redrive:marks", VERSION_KEY];
 const SLOT_PREFIX: &str = "redrive:slot:";
 /// The zero and the account that come before a record.
 const VALUE_PREFIX: usize = 9;
@@ -44,6 +45,7 @@ struct Shared {
     script: Script,
     line: tokio::sync::Mutex<Arc<Line>>,
     capacity: Option<u64>,
+    name: i64,
     witness: Mutex<Witness>,
 }
 
@@ -73,13 +75,13 @@ impl RedisStore {
             include_str!("swap.lua")
         ));
         let (capacity, line) = (line.maxmemory, Arc::new(line).into());
-        let witness = Mutex::default();
-        let store = Self(Arc::new(Shared { client, durability, script, line, capacity, witness }));
+        let (name, witness) = (server_name()?, Mutex::default());
+        let shared = Shared { client, durability, script, line, capacity, name, witness };
+        let store = Self(Arc::new(shared));
         // A store that has lost keys still connects, or nobody could accept the loss.
-        match store.run(nothing(), false).await {
-            Err(error) if !error.is_loss() => Err(error),
-            _ => Ok(store),
-        }
+        StoreError::unless_loss(store.run(nothing(), false).await.map(drop))?;
+        tokio::spawn(watch(Arc::downgrade(&store.0)));
+        Ok(store)
     }
 
     async fn line(&self) -> Result<Arc<Line>, StoreError> {
@@ -105,8 +107,8 @@ impl RedisStore {
             .arg(accept_loss)
             .arg(millis(retention).min(LONGEST_MILLIS))
             .arg(&[swap.max_keys, swap.max_account_keys, swap.max_account_bytes])
-            .arg(&[seen.identity, seen.fills, seen.time]);
-        let (outcome, found, identity, fills, time): (u8, Vec<u8>, _, _, _) =
+            .arg(&[seen.identity, seen.progress, seen.time, self.0.name]);
+        let (outcome, found, identity, progress, time): (u8, Vec<u8>, _, _, _) =
             line.ask(|mut redis| async move { call.invoke_async(&mut redis).await }).await?;
         let swapped = match outcome {
             0 => Swapped::Done,
@@ -115,7 +117,7 @@ impl RedisStore {
             3 => Swapped::OverQuota,
             _ => return Err(StoreError::lost(String::from_utf8_lossy(&found))),
         };
-        self.witness().saw(Mark { identity, fills, time });
+        self.witness().saw(Mark { identity, progress, time });
         Ok(swapped)
     }
 
@@ -145,6 +147,15 @@ impl RedisStore {
     }
 }
 
+/// Only this server can tell the others that its keys are gone, so it looks even while it is idle.
+async fn watch(store: Weak<Shared>) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        let Some(store) = store.upgrade().map(RedisStore) else { return };
+        _ = store.run(nothing(), false).await;
+    }
+}
+
 fn key(hash: &[u8; 32]) -> Vec<u8> {
     [SLOT_PREFIX.as_bytes(), hash].concat()
 }
@@ -163,6 +174,16 @@ impl Store for RedisStore {
         let count =
             |mut redis| async move { cmd("ZCARD").arg(INDEX_KEY).query_async(&mut redis).await };
         Box::pin(async move { self.line().await?.ask(count).await })
+    }
+
+    fn used(&self, account: Account) -> Reply<'_, Option<Used>> {
+        let mut read = cmd("HMGET");
+        read.arg(ACCOUNTS_KEY).arg(&[b"k", b"b"].map(|field| [&account.0[..], field].concat()));
+        Box::pin(async move {
+            let read = |mut redis| async move { read.query_async(&mut redis).await };
+            let (keys, bytes): (Option<u64>, Option<u64>) = self.line().await?.ask(read).await?;
+            Ok(Some(Used { keys: keys.unwrap_or(0), bytes: bytes.unwrap_or(0) }))
+        })
     }
 
     fn list(&self, from: Option<Bytes>) -> Reply<'_, Option<Page>> {

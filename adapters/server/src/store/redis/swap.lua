@@ -1,11 +1,13 @@
 -- One swap, after the checks that witness.rs describes. The constants are put before this text.
 -- The index holds every slot by its expiry. Keys have no TTL, which would follow a jump of Redis's
--- clock. A value is a zero, the account and the record; one from format 1 is the record alone.
-local slot, index, ledger, accounts, losses, format = unpack(KEYS)
+-- clock and let it evict them. A value is a zero, the account and the record; one from format 1 is
+-- the record alone.
+local slot, index, ledger, accounts, losses, marks, format = unpack(KEYS)
 local expected, new, account, accept = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1'
-local retention, max_keys, max_account_keys, max_account_bytes, seen_identity, seen_fills, seen_time =
+local retention, max_keys, max_account_keys, max_account_bytes, seen_identity, seen_mark, seen_time =
   tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8]), ARGV[9],
   tonumber(ARGV[10]), tonumber(ARGV[11])
+local server = ARGV[12]
 local DONE, FOUND, FULL, OVER_QUOTA, LOST = 0, 1, 2, 3, 4
 
 local function whole(number)
@@ -25,33 +27,14 @@ local out_of_memory = expected == '' and new ~= ''
 local clock = redis.call('TIME')
 local wall = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local new_identity = whole(clock[1] * 1000000 + clock[2])
-local identity, fills, last, skew, lost =
-  unpack(redis.call('HMGET', ledger, 'identity', 'fills', 'time', 'skew', 'lost'))
+local identity, last, skew, lost = unpack(redis.call('HMGET', ledger, 'identity', 'time', 'skew', 'lost'))
 if not identity then
-  identity, fills, last, skew = new_identity, 0, wall, 0
+  identity, last, skew = new_identity, wall, 0
   ignore_maxmemory()
-  redis.call('HSET', ledger, 'identity', identity, 'fills', 0, 'time', whole(wall), 'skew', 0)
+  redis.call('HSET', ledger, 'identity', identity, 'time', whole(wall), 'skew', 0)
   redis.call('SET', format, VERSION)
 end
-fills, last, skew = tonumber(fills), tonumber(last), tonumber(skew)
-
-if seen_identity ~= identity or fills < seen_fills then
-  if seen_identity ~= '0' and redis.call('SISMEMBER', losses, seen_identity) == 0 then
-    lost = 'Redis was flushed, or restarted or replaced without its data'
-    if seen_identity == identity then
-      identity, lost = new_identity, 'Redis has gone back to an earlier state'
-    end
-    ignore_maxmemory()
-    redis.call('SADD', losses, seen_identity)
-    redis.call('HSET', ledger, 'identity', identity, 'lost', lost)
-  end
-  seen_time = 0
-end
-if lost and not accept then
-  return {LOST, lost, identity, 0, 0}
-elseif lost then
-  redis.call('HDEL', ledger, 'lost')
-end
+last, skew = tonumber(last), tonumber(skew)
 
 local now, vouched = wall - skew, math.max(last, seen_time)
 now = now > vouched + JUMP_MILLIS and vouched or math.max(now, last)
@@ -60,8 +43,35 @@ if wall - now ~= skew or now - last > JUMP_MILLIS / 2 then
   redis.call('HSET', ledger, 'time', whole(now), 'skew', whole(wall - now))
 end
 
+local mark, oldest_mark = tonumber(redis.call('ZSCORE', marks, server) or 0), (now - 30 * 86400000) * 1000
+local function leave_mark()
+  mark = math.max(mark + 1, seen_mark + 1, now * 1000)
+  redis.call('ZADD', marks, whole(mark), server)
+end
+
+if seen_identity ~= identity or (mark < seen_mark and seen_mark >= oldest_mark) then
+  ignore_maxmemory()
+  if seen_identity ~= '0' and redis.call('SISMEMBER', losses, seen_identity) == 0 then
+    lost = 'Redis was flushed, or restarted or replaced without its data'
+    if seen_identity == identity then
+      identity, lost = new_identity, 'Redis has gone back to an earlier state'
+    end
+    redis.call('SADD', losses, seen_identity)
+    redis.call('HSET', ledger, 'identity', identity, 'lost', lost)
+  end
+  if accept or not lost then
+    redis.call('ZREMRANGEBYSCORE', marks, '-inf', '(' .. whole(oldest_mark))
+    leave_mark()
+  end
+end
+if lost and not accept then
+  return {LOST, lost, identity, 0, 0}
+elseif lost then
+  redis.call('HDEL', ledger, 'lost')
+end
+
 local function reply(outcome, found)
-  return {outcome, found or '', identity, fills, now}
+  return {outcome, found or '', identity, mark, now}
 end
 
 local function owner_of(value)
@@ -137,7 +147,7 @@ else
     end
   end
   new = '\0' .. account .. new
-  fills = redis.call('HINCRBY', ledger, 'fills', 1)
+  leave_mark()
   charge(account, 1, #new)
 end
 redis.call('HSET', ledger, 'time', whole(now))

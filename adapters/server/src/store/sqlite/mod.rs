@@ -6,7 +6,8 @@ use std::thread;
 use bytes::Bytes;
 
 use super::queue::{Job, Queue};
-use super::{Page, Reply, Store, StoreError, Swap, Swapped};
+use super::{Page, Reply, Store, StoreError, Swap, Swapped, Used};
+use crate::ledger::Account;
 
 mod disk;
 mod files;
@@ -48,6 +49,10 @@ impl Store for SqliteStore {
 
     fn held(&self) -> Reply<'_, u64> {
         self.queue.ask(Job::Held)
+    }
+
+    fn used(&self, account: Account) -> Reply<'_, Option<Used>> {
+        self.queue.ask(|answer| Job::Used(account, answer))
     }
 
     fn list(&self, from: Option<Bytes>) -> Reply<'_, Option<Page>> {

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use redrive::UnixTime;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use crate::ledger::Slot;
 use crate::ledger::table::RECLAIM_PER_WRITE;
+use crate::ledger::{Account, Slot};
 use crate::store::witness::{JUMP_MILLIS, Mark};
-use crate::store::{PAGE, Page, RECLAIM_WHEN_FULL, Swap, Swapped};
+use crate::store::{PAGE, Page, RECLAIM_WHEN_FULL, Swap, Swapped, Used};
 use crate::time::millis;
 
 pub(super) struct Transaction<'a> {
@@ -43,7 +43,7 @@ impl Transaction<'_> {
 
     fn apply_all(&self, swaps: &[Swap], expected: Mark) -> Result<Option<(Mark, Vec<Swapped>)>> {
         let (last, skew) = tally(self.connection)?;
-        if last.identity != expected.identity || last.fills < expected.fills {
+        if last.identity != expected.identity || last.progress < expected.progress {
             return Ok(None);
         }
         let wall = UnixTime::from(SystemTime::now()).as_millis();
@@ -58,7 +58,7 @@ impl Transaction<'_> {
         if self.connection.total_changes() != changes || is_due && self.effort == Effort::Usual {
             self.connection
                 .prepare_cached("UPDATE tally SET fills = ?, time = ?, skew = ?")?
-                .execute([mark.fills, mark.time, wall - mark.time])?;
+                .execute([mark.progress, mark.time, wall - mark.time])?;
         }
         Ok(Some((mark, results)))
     }
@@ -97,7 +97,7 @@ impl Transaction<'_> {
         }
         let row = params![slot, expires(*retention), &record[..], swap.slot.account().0];
         prepare("INSERT INTO records VALUES (?, ?, ?, ?)")?.execute(row)?;
-        mark.fills += 1;
+        mark.progress += 1;
         Ok(Swapped::Done)
     }
 
@@ -114,33 +114,36 @@ impl Transaction<'_> {
     }
 
     fn refusal(&self, swap: &Swap) -> Result<Option<Swapped>> {
-        let prepare = |statement| self.connection.prepare_cached(statement);
         if let Some(max_pages) = self.max_pages {
-            let used = "SELECT page_count - freelist_count
-                        FROM pragma_page_count, pragma_freelist_count";
-            if prepare(used)?.query_row([], |row| row.get::<_, i64>(0))?.unsigned_abs() > max_pages
-            {
+            let pages = "SELECT page_count - freelist_count
+                         FROM pragma_page_count, pragma_freelist_count";
+            let mut pages = self.connection.prepare_cached(pages)?;
+            if pages.query_row([], |row| row.get::<_, i64>(0))?.unsigned_abs() > max_pages {
                 return Ok(Some(Swapped::Full));
             }
         }
-        let counts = "SELECT held, coalesce(keys, 0), coalesce(bytes, 0)
-                      FROM tally LEFT JOIN accounts ON account = ?";
-        let (held, keys, bytes): (i64, i64, i64) =
-            prepare(counts)?.query_row([swap.slot.account().0], |row| row.try_into())?;
-        Ok(swap.refusal(held.unsigned_abs(), (keys.unsigned_abs(), bytes.unsigned_abs())))
+        Ok(swap.refusal(held(self.connection)?, used(self.connection, swap.slot.account())?))
     }
 }
 
 /// The mark of the last write, and the clock's skew.
 pub(super) fn tally(connection: &Connection) -> Result<(Mark, i64)> {
     let mut read = connection.prepare_cached("SELECT identity, fills, time, skew FROM tally")?;
-    let (identity, fills, time, skew) = read.query_row([], |row| row.try_into())?;
-    Ok((Mark { identity, fills, time }, skew))
+    let (identity, progress, time, skew) = read.query_row([], |row| row.try_into())?;
+    Ok((Mark { identity, progress, time }, skew))
 }
 
 pub(super) fn held(connection: &Connection) -> Result<u64> {
     let mut count = connection.prepare_cached("SELECT held FROM tally")?;
     count.query_row([], |row| row.get(0)).map(i64::unsigned_abs)
+}
+
+pub(super) fn used(connection: &Connection, account: Account) -> Result<Used> {
+    let mut read =
+        connection.prepare_cached("SELECT keys, bytes FROM accounts WHERE account = ?")?;
+    let row: Option<(i64, i64)> = read.query_row([account.0], |row| row.try_into()).optional()?;
+    let (keys, bytes) = row.unwrap_or_default();
+    Ok(Used { keys: keys.unsigned_abs(), bytes: bytes.unsigned_abs() })
 }
 
 pub(super) fn list(connection: &Connection, after: &[u8]) -> Result<Page> {

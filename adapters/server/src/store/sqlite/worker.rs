@@ -10,7 +10,7 @@ use rusqlite::{Connection, ErrorCode};
 use super::disk::Disk;
 use super::files::{Files, Loss};
 use super::schema::connect;
-use super::transaction::{Effort, Transaction, held, list, tally};
+use super::transaction::{Effort, Transaction, held, list, tally, used};
 use crate::store::queue::{Inbox, Job, deliver};
 use crate::store::witness::Witness;
 use crate::store::{StoreError, Swap, Swapped};
@@ -47,6 +47,9 @@ impl Worker {
             match job {
                 Job::Swaps(swaps, answers) => deliver(answers, self.swap_all(&swaps)),
                 Job::Held(answer) => _ = answer.send(self.with(held)),
+                Job::Used(account, answer) => {
+                    _ = answer.send(self.with(|it| used(it, account)).map(Some));
+                }
                 Job::List(after, answer) => {
                     _ = answer.send(
                         self.check().and_then(|()| self.with(|it| list(it, &after))).map(Some),
