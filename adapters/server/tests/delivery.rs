@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redrive::{Answer, Effect, Key, Outcome, Policy, Reason, Safety, UnixTime};
-use redrive_server::delivery::{Delivery, Provider, Rules, Status, Step};
+use redrive_server::delivery::{Delivery, Provider, Resolution, Rules, Status, Step};
 
 const START: i64 = 1_800_000_000_000;
 const HOUR: i64 = 3_600_000;
@@ -320,6 +320,62 @@ fn an_error_whose_body_was_not_seen_to_its_end_does_not_fail_over() {
     for body in [None, Some(&*padded(Provider::MAX_ERROR_BODY + 20))] {
         let trip = keyed().meets([answer(422, body), answer(200, body)]);
         assert_eq!(trip.ended(), ("aa", delivered("a")));
+    }
+}
+
+#[test]
+fn a_status_that_the_provider_declares_not_applied_lets_the_message_move_on() {
+    let plain = Provider::new("a", Safety::Once);
+    let declared = plain.clone().not_applied(&[429, 503]);
+    for status in [429, 503] {
+        let ending = |provider: &Provider| {
+            let now = UnixTime::from_millis(START);
+            let outcome = provider.classify(status, &[("server", "a")], Some(b""), now);
+            Trip::new(Safety::Once).meets([outcome, outcome, Outcome::SUCCESS])
+        };
+        assert_eq!(ending(&plain).ended(), ("a", unknown(Reason::UnsafeToRepeat)));
+        assert_eq!(ending(&declared).ended(), ("aab", delivered("b")));
+    }
+}
+
+#[test]
+fn its_owner_can_settle_an_unknown_message_and_no_other() {
+    let resolved = |mut trip: Trip, resolution| {
+        trip = trip.restarts_after(48 * HOUR);
+        let now = UnixTime::from_millis(trip.now);
+        assert!(trip.delivery.resolve(resolution, now) && !trip.delivery.resolve(resolution, now));
+        trip.restarts_after(0).meets([unauthorized(), Outcome::SUCCESS])
+    };
+    let keyless = || Trip::new(Safety::Once).meets([LOST]);
+    assert_eq!(resolved(keyless(), Resolution::Delivered).ended(), ("a", delivered("a")));
+    assert_eq!(resolved(keyless(), Resolution::Requeue).ended(), ("aab", delivered("b")));
+    let in_doubt = || keyed().meets([LOST, status(422, &[], "")]);
+    assert_eq!(resolved(in_doubt(), Resolution::Requeue).ended(), ("aaab", delivered("b")));
+    let failed = resolved(in_doubt(), Resolution::Failed).delivery;
+    assert_eq!((failed.status(), failed.effect()), (Status::Failed, Effect::NotApplied));
+
+    let mut held = keyed().meets([LOST, LOST]);
+    let before = held.json();
+    assert!(!held.delivery.resolve(Resolution::Requeue, UnixTime::from_millis(START)));
+    assert_eq!(held.json(), before);
+}
+
+#[test]
+fn a_delivery_that_was_stored_in_any_stage_goes_on_from_there() {
+    let endings = [
+        ("ab", delivered("b")),
+        ("aa", delivered("a")),
+        ("aa", delivered("a")),
+        ("", unknown(Reason::UnsafeToRepeat)),
+        ("", delivered("b")),
+        ("", Status::Failed),
+    ];
+    let stored: Vec<_> = include_str!("fixtures/delivery-v1-stages.jsonl").lines().collect();
+    assert_eq!(stored.len(), endings.len());
+    for (json, ending) in stored.into_iter().zip(endings) {
+        let trip = Trip { delivery: serde_json::from_str(json).unwrap(), ..keyed() };
+        assert_eq!(serde_json::to_string(&trip.delivery).unwrap(), json);
+        assert_eq!(trip.meets([unauthorized(), Outcome::SUCCESS]).ended(), ending);
     }
 }
 

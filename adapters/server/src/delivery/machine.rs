@@ -7,6 +7,7 @@ use redrive::{Action, Call, Effect, Key, Outcome, Reason, Safety, Snapshot, Tick
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::format::{self, Progress, Stage, Visit};
+use super::health::Turn;
 use super::{Provider, Rules};
 use crate::time::{after, millis};
 
@@ -28,6 +29,19 @@ pub enum Step {
     WaitUntil(UnixTime),
     /// It is over: see [`Delivery::status`].
     End,
+}
+
+/// What the owner of an unknown message has found at its provider, and wants done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resolution {
+    /// The provider has it.
+    Delivered,
+    /// The provider does not have it, and it is no longer wanted.
+    Failed,
+    /// The provider does not have it. It starts again with the same key, as if it had just been
+    /// accepted, and may go to any provider. If the first has it after all, it arrives twice.
+    Requeue,
 }
 
 /// One message's way to a provider. Only one driver at a time may run it.
@@ -85,6 +99,23 @@ impl Delivery {
         self.advance(rules, (attempt == self.progress.attempts).then_some(outcome), now)
     }
 
+    /// Settles a message whose status is unknown. Store it afterwards, and run it if it was
+    /// requeued. Returns false, and changes nothing, if it has any other status.
+    #[must_use]
+    pub fn resolve(&mut self, resolution: Resolution, now: UnixTime) -> bool {
+        let Progress { key, seed, attempts, stage, .. } = &self.progress;
+        let Stage::Unknown { provider, .. } = stage else { return false };
+        let stage = match resolution {
+            Resolution::Delivered => Stage::Delivered { provider: provider.clone() },
+            Resolution::Failed => Stage::Failed,
+            Resolution::Requeue => Stage::Queued,
+        };
+        // Attempts keep their numbers, so that a late report of an old one is still stale.
+        let fresh = Self::new(key.clone(), now, *seed).progress;
+        self.progress = Progress { attempts: *attempts, stage, ..fresh };
+        true
+    }
+
     /// Ends because each turn returns, uses up one of the round's providers, or renews a call
     /// whose safety was out of date.
     fn advance(&mut self, rules: &Rules, mut outcome: Option<Outcome>, now: UnixTime) -> Step {
@@ -123,10 +154,20 @@ impl Delivery {
             self.leave(rules, visit, saved.safety(), saved.effect(), Reason::Rejected, now);
             return None;
         };
-        let step = if running.is_some() { Provider::step } else { Provider::resume };
+        // An attempt that was lost with its process is no failure of the provider's.
+        let is_watched = running.is_some() || outcome.is_some();
         let mut call = running.unwrap_or_else(|| saved.resume(&provider.policy, Some(now)));
+        let before = call.clone();
         let (safety, effect_before) = (call.safety(), call.effect());
-        let action = step(provider, &mut call, outcome, tick(now));
+        let action = match outcome {
+            Some(outcome) => call.report(call.attempts(), outcome, tick(now)),
+            None => call.poll(tick(now)),
+        };
+        let attempt_ended = call.is_waiting() || !matches!(action, Action::Sleep(_));
+        if is_watched && !before.is_waiting() && attempt_ended {
+            // With no outcome, it has timed out.
+            provider.health.learn(safety, outcome.unwrap_or(Outcome::UNCLASSIFIED), now);
+        }
         let step = match action {
             Action::Send { timeout, .. } => {
                 // The call follows the rules that it began under, and they may have changed.
@@ -139,6 +180,18 @@ impl Delivery {
                 if safety != provider.safety && effect_before == Effect::NotApplied {
                     self.begin(provider, now);
                     return None;
+                }
+                match provider.health.turn(now) {
+                    Turn::Now => {}
+                    // A wait that is no longer than a hold is sat out here.
+                    Turn::At(time) if time <= after(now, rules.first_hold) => {
+                        self.keep(visit, before, now);
+                        return Some(Step::WaitUntil(time));
+                    }
+                    Turn::At(_) | Turn::Refused => {
+                        self.leave(rules, visit, safety, effect_before, Reason::Overloaded, now);
+                        return None;
+                    }
                 }
                 self.progress.attempts = self.progress.attempts.saturating_add(1);
                 let attempt = self.progress.attempts;

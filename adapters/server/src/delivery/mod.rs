@@ -1,8 +1,8 @@
 //! Delivers a message through one of several providers, and never through two.
 //!
 //! [`Delivery`] is a state machine with no clock, entropy or I/O. The retries at each provider are
-//! a [`redrive::Call`], under the [`redrive::Origin`] that all messages share. This module adds
-//! what happens when that call gives up:
+//! a [`redrive::Call`], which also ends if the provider's [`Health`] says that it is failing. This
+//! module adds what happens when that call gives up:
 //!
 //! | the call gave up, and the message | then |
 //! |---|---|
@@ -29,12 +29,14 @@
 //! ```
 
 mod format;
+mod health;
 mod machine;
 mod provider;
 mod rules;
 mod status;
 
-pub use machine::{Delivery, Step};
+pub use health::Health;
+pub use machine::{Delivery, Resolution, Step};
 pub use provider::Provider;
 pub use rules::Rules;
 pub use status::Status;

@@ -1,11 +1,10 @@
 //! One provider, and what its answers mean for a message.
 
-use std::sync::Arc;
+use redrive::{Answer, Effect, Headers, Outcome, Policy, Reason, Safety, UnixTime};
 
-use redrive::{Action, Answer, Breaker, Call, Effect, Headers, Origin, Outcome, Policy};
-use redrive::{Reason, Safety, Tick, UnixTime};
+use super::Health;
 
-/// One service that can deliver a message. Make it once: all messages share its origin, and so do
+/// One service that can deliver a message. Make it once: all messages share its health, and so do
 /// its clones.
 #[derive(Clone, Debug)]
 pub struct Provider {
@@ -16,19 +15,24 @@ pub struct Provider {
     pub safety: Safety,
     /// The retries in one visit to it, and the lifetime of its keys.
     pub policy: Policy,
-    /// Its retry budget, pause and breaker. Only deliveries may use it, since they set its clock.
-    pub origin: Arc<Origin>,
+    /// Whether it is failing.
+    pub health: Health,
 }
 
 impl Provider {
     /// How much of an error's body is searched for a conflict code. Stop reading past it.
     pub const MAX_ERROR_BODY: usize = 64 << 10;
 
-    /// A provider with [`Policy::DEFAULT`] and [`Breaker::DEFAULT`].
+    /// A provider with [`Policy::DEFAULT`].
     pub fn new(name: impl Into<String>, safety: Safety) -> Self {
-        // A budget lets every first attempt out, and each round of each message would be one.
-        let origin = Arc::new(Origin::with_breaker(Breaker::DEFAULT));
-        Self { name: name.into(), safety, policy: Policy::DEFAULT, origin }
+        Self { name: name.into(), safety, policy: Policy::DEFAULT, health: Health::new() }
+    }
+
+    /// Declares, in its policy, the statuses that it sends only before it has taken a message. A
+    /// message that meets one is retried, and can go on to the next provider.
+    #[must_use]
+    pub fn not_applied(self, statuses: &'static [u16]) -> Self {
+        Self { policy: self.policy.not_applied(statuses), ..self }
     }
 
     /// What its HTTP response means for a message. `body` is `None` if it broke off.
@@ -61,23 +65,5 @@ impl Provider {
     /// Why an attempt that was lost at `since` may not be repeated at `now`.
     pub(super) fn forbids_repeat(&self, since: UnixTime, now: UnixTime) -> Option<Reason> {
         self.policy.forbids_repeat(self.safety, since, now)
-    }
-
-    /// One step of a call that has run in this process.
-    pub(super) fn step(&self, call: &mut Call, outcome: Option<Outcome>, now: Tick) -> Action {
-        match outcome {
-            Some(outcome) => self.origin.report(call, call.attempts(), outcome, now),
-            None => self.origin.poll(call, now),
-        }
-    }
-
-    /// The first step of a call that was read back.
-    pub(super) fn resume(&self, call: &mut Call, outcome: Option<Outcome>, now: Tick) -> Action {
-        match outcome {
-            Some(_) => self.step(call, outcome, now),
-            None if call.is_waiting() => self.step(call, None, now),
-            // An attempt that was lost with its process is no failure of the provider's.
-            None => call.poll(now),
-        }
     }
 }

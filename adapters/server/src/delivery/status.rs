@@ -5,7 +5,8 @@ use redrive::{Effect, Key, Reason, UnixTime};
 use super::Delivery;
 use super::format::Stage;
 
-/// Where a message stands. The last four are final.
+/// Where a message stands. The last four are final, but an unknown one can be
+/// [resolved](Delivery::resolve).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status<'a> {
     /// No provider has been tried.
@@ -38,7 +39,7 @@ pub enum Status<'a> {
     },
     /// It grew too old, and no provider has it.
     Expired,
-    /// Every provider refused it for good, and none has it.
+    /// No provider has it: each refused it for good, or its owner gave it up.
     Failed,
 }
 

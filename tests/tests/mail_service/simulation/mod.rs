@@ -12,7 +12,7 @@ use http::StatusCode;
 use redrive::{
     Action, Answer, Call, Effect, Key, Outcome, Policy, Safety, Snapshot, Tick, UnixTime,
 };
-use redrive_server::delivery::{self, Delivery, Provider, Status, Step};
+use redrive_server::delivery::{self, Delivery, Health, Provider, Status, Step};
 use redrive_server::ledger::{Admission, Change, Claim, Fingerprint, Record, Refusal};
 use redrive_server::ledger::{Rules, Slot, Stored, Table, Ticket, Verdict};
 
@@ -200,7 +200,7 @@ impl World {
             Event::ServiceStarts => {
                 self.service += 1;
                 for provider in &mut self.rules.providers {
-                    provider.origin = Provider::new("", provider.safety).origin;
+                    provider.health = Health::new();
                 }
                 for (id, saved) in self.outbox.clone() {
                     let Some(saved) = saved else { continue };
