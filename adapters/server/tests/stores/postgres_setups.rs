@@ -118,7 +118,8 @@ async fn it_connects_over_tls_to_a_server_that_it_trusts_and_to_no_other() {
     let url = postgres.url() + "?sslmode=require";
     let connect = async |roots| {
         let config = rustls::ClientConfig::builder_with_provider(tls::choose_crypto());
-        let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let config =
+            config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         PostgresStore::connect_with(&url, MakeRustlsConnect::new(config.with_no_client_auth()))
             .await
     };

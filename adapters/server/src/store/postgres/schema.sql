@@ -72,18 +72,20 @@ $$;
 
 -- One compare-and-swap. It never waits for a handler's transaction, or its batch would wait too.
 CREATE OR REPLACE FUNCTION redrive_swap(
-    key bytea, filler bytea, expected bytea, new bytea, until bigint, has_room boolean, now bigint,
+    key bytea, filler bytea, expected bytea, new bytea, retention bigint, has_room boolean, now bigint,
     OUT outcome text, OUT live bytea, OUT owner bytea, OUT old_size integer
 ) LANGUAGE plpgsql AS $$
 DECLARE
     was record;
+    until CONSTANT bigint := now + retention;
 BEGIN
     SELECT * INTO was FROM redrive_latest(key);
+    outcome := 'done';
     owner := coalesce(was.account, filler);
     old_size := length(was.record);
-    IF (CASE WHEN now < was.expires THEN was.record END) IS DISTINCT FROM expected THEN
+    live := CASE WHEN now < was.expires THEN was.record END;
+    IF live IS DISTINCT FROM expected THEN
         outcome := 'found';
-        live := CASE WHEN now < was.expires THEN was.record END;
     ELSIF expected IS NULL AND (new IS NULL OR NOT has_room) THEN
         outcome := 'empty';
     ELSIF was.record IS NULL THEN
@@ -92,20 +94,18 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM redrive_records WHERE slot = key FOR UPDATE SKIP LOCKED) THEN
         outcome := 'busy';
     ELSIF NOT EXISTS (SELECT FROM redrive_latest(key) AS locked WHERE locked = was) THEN
+        -- It changed between the first look and the lock.
         outcome := 'busy';
     ELSIF substring(new FOR 50) = substring(expected FOR 50)
         AND substring(new FROM 50 FOR 1) IN ('\x00', '\x04') THEN
         INSERT INTO redrive_renewals VALUES (key, until, new)
             ON CONFLICT (slot) DO UPDATE SET expires = until, record = new;
-        outcome := 'done';
+    ELSIF new IS NULL THEN
+        DELETE FROM redrive_renewals WHERE slot = key;
+        DELETE FROM redrive_records WHERE slot = key;
     ELSE
         DELETE FROM redrive_renewals WHERE slot = key;
-        IF new IS NULL THEN
-            DELETE FROM redrive_records WHERE slot = key;
-        ELSE
-            UPDATE redrive_records SET expires = until, record = new WHERE slot = key;
-        END IF;
-        outcome := 'done';
+        UPDATE redrive_records SET expires = until, record = new WHERE slot = key;
     END IF;
 END $$;
 
@@ -124,7 +124,8 @@ DECLARE
     ledger redrive_ledger;
     wall bigint;
     oldest_mark bigint;
-    filled boolean;
+    swap record;
+    filled boolean := false;
 BEGIN
     SELECT * INTO STRICT ledger FROM redrive_ledger;
     wall := extract(epoch FROM clock_timestamp()) * 1000;
@@ -142,24 +143,25 @@ BEGIN
         UPDATE redrive_ledger SET losses = losses || seen_identity,
             lost = 'the ledger''s tables in Postgres were dropped or replaced'
             WHERE seen_identity <> 0 AND seen_identity <> ALL (losses);
-        SELECT * INTO ledger FROM redrive_ledger;
     ELSIF own_mark >= oldest_mark
         AND NOT EXISTS (SELECT FROM redrive_marks WHERE server = caller AND mark >= own_mark) THEN
         UPDATE redrive_ledger SET losses = losses || seen_epoch, epoch = DEFAULT,
             lost = coalesce(lost, rolled_back) WHERE seen_epoch <> ALL (losses);
-        SELECT * INTO ledger FROM redrive_ledger;
     END IF;
-    loss := CASE WHEN own_mark IS NULL THEN nullif(ledger.lost, rolled_back) ELSE ledger.lost END;
-    ledger_identity := ledger.identity;
-    ledger_epoch := ledger.epoch;
+    SELECT identity, epoch, CASE WHEN own_mark IS NULL THEN nullif(lost, rolled_back) ELSE lost END
+        INTO ledger_identity, ledger_epoch, loss FROM redrive_ledger;
+    IF loss IS NOT NULL THEN
+        RETURN;
+    END IF;
 
-    SELECT array_agg(outcome ORDER BY n), array_agg(live ORDER BY n), array_agg(owner ORDER BY n),
-        array_agg(old_size ORDER BY n), bool_or(outcome = 'done' AND expected IS NULL)
-        INTO outcomes, lives, owners, old_sizes, filled
-        FROM unnest(slots, accounts, expecteds, news, retentions, rooms)
-            WITH ORDINALITY AS job (slot, account, expected, new, retention, room, n),
-        redrive_swap(slot, account, expected, new, now + retention, room, now)
-        WHERE loss IS NULL;
+    FOR n IN 1 .. cardinality(slots) LOOP
+        swap := redrive_swap(slots[n], accounts[n], expecteds[n], news[n], retentions[n], rooms[n], now);
+        outcomes[n] := swap.outcome;
+        lives[n] := CASE WHEN swap.outcome = 'found' THEN swap.live END;
+        owners[n] := swap.owner;
+        old_sizes[n] := swap.old_size;
+        filled := filled OR swap.outcome = 'done' AND expecteds[n] IS NULL;
+    END LOOP;
 
     IF own_mark IS NULL THEN
         -- The handler's own commit flushes its reservation, and one that is lost fails that commit.
@@ -170,7 +172,7 @@ BEGIN
     IF own_mark = 0 THEN
         DELETE FROM redrive_marks WHERE mark < oldest_mark;
     END IF;
-    IF own_mark IS NOT NULL AND loss IS NULL AND (filled OR seen_epoch <> ledger.epoch) THEN
+    IF own_mark IS NOT NULL AND (filled OR seen_epoch <> ledger_epoch) THEN
         DELETE FROM redrive_marks
             WHERE server = caller AND mark BETWEEN own_mark AND greatest(own_mark + 1, now * 1000);
         own_mark := greatest(own_mark + 1, now * 1000);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_postgres::types::Type;
 
 use super::batch::{Caller, Work};
@@ -18,6 +18,8 @@ use crate::time::millis;
 const CHUNK: i32 = 1000;
 /// A first search has to pass every deleted record that an old snapshot keeps.
 const LONG_PATIENCE: Duration = Duration::from_secs(60);
+/// How often a search is a first one again, since a restore brings deleted records back.
+const BEGIN_ANEW: Duration = Duration::from_secs(60 * 60);
 
 pub(super) struct Tidier {
     line: Line,
@@ -37,12 +39,15 @@ impl Tidier {
 
     /// Runs until the last worker has dropped its receiver, and once more then.
     pub(super) async fn serve(mut self, workers: watch::Sender<()>) {
+        let mut began = Instant::now();
         while !workers.is_closed() {
             _ = timeout(TICK, workers.closed()).await;
             if let Err(error) = self.tidy().await {
                 tracing::warn!(%error, "expired idempotency keys could not be deleted");
-                // A restore brings deleted records back.
+            }
+            if began.elapsed() > BEGIN_ANEW {
                 self.since = 0;
+                began = Instant::now();
             }
         }
     }
