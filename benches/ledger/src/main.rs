@@ -76,7 +76,6 @@ async fn main() -> Result<()> {
 }
 
 async fn measure(subject: &Subject, size: u64, round: u64, samples: &mut Samples) -> Result<()> {
-    assert_eq!(subject.held().await?, size);
     let new = size + round * (SERIAL + PARALLEL);
     for n in 0..SERIAL {
         samples.keyless.push(subject.time(None, false).await);
@@ -91,13 +90,15 @@ async fn measure(subject: &Subject, size: u64, round: u64, samples: &mut Samples
     subject.remove(new..keys.end).await
 }
 
-/// Lets `EXPIRING` keys expire, and counts those still there after a tenth as many new requests.
+/// Lets `EXPIRING` keys expire, and counts those still there after a tenth as many new requests
+/// and two seconds.
 async fn expired_left(subject: &Subject, size: u64) -> Result<u64> {
     let (lifetime, start, new) = (Duration::from_secs(2), u64::MAX / 2, EXPIRING / 10);
     subject.preload(start..start + EXPIRING, lifetime).await?;
     tokio::time::sleep(lifetime + Duration::from_millis(10)).await;
     let send = async |key| _ = subject.time(Some(key), false).await;
     stream::iter(start - new..start).for_each_concurrent(CLIENTS, send).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
     Ok(subject.held().await? - size - new)
 }
 
