@@ -8,7 +8,7 @@ use redrive_std::{
     Cancel, Deadline, Download, Key, Options, Policy, Reading, Safety, Save, Scope, Snapshot,
 };
 use redrive_tokio::Driver;
-use reqwest::RequestBuilder;
+use reqwest::{Request, RequestBuilder};
 #[cfg(not(target_os = "unknown"))]
 use {
     crate::transport::{call, settings},
@@ -58,7 +58,8 @@ impl Client {
     /// Retries over a client that is already built.
     ///
     /// It may follow redirects, so a failure may be a later hop's: the effect of every failed write
-    /// is unknown, and one with no key is never retried.
+    /// is unknown, and one with no key is not retried. The exception is a status that the policy lists
+    /// as [`not_applied`](Policy::not_applied), if it comes from the request's own URL.
     pub fn wrap(client: reqwest::Client, driver: impl Into<Driver>) -> Self {
         Self { reqwest: client, setup: driver.into().into() }
     }
@@ -75,7 +76,12 @@ impl Client {
 
     /// A call, which starts when it is awaited.
     pub fn send(&self, request: RequestBuilder) -> Sending<'_> {
-        Sending { client: self, request, extensions: Extensions::new() }
+        Sending { client: self, request: request.build(), extensions: Extensions::new() }
+    }
+
+    /// As [`Client::send`], for a request that has been built.
+    pub fn execute(&self, request: Request) -> Sending<'_> {
+        Sending { client: self, request: Ok(request), extensions: Extensions::new() }
     }
 }
 
@@ -86,7 +92,7 @@ impl Client {
 #[must_use = "a call starts only when it is awaited"]
 pub struct Sending<'a> {
     pub(crate) client: &'a Client,
-    pub(crate) request: RequestBuilder,
+    pub(crate) request: reqwest::Result<Request>,
     pub(crate) extensions: Extensions,
 }
 
@@ -126,8 +132,7 @@ impl<'a> IntoFuture for Sending<'a> {
     fn into_future(mut self) -> Self::IntoFuture {
         let Client { reqwest, setup } = self.client;
         Box::pin(async move {
-            let request =
-                self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
+            let request = self.request.map_err(|error| Error::rejected(error.without_url()))?;
             let settings = settings(setup, &request, &mut self.extensions);
             call(setup, request, settings, reqwest.clone(), Some).await
         })

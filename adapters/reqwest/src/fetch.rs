@@ -32,7 +32,7 @@ impl Sending<'_> {
     /// # Errors
     /// If the last attempt got no response, or the call was rejected or cancelled.
     pub async fn reported(self) -> Result<(Response, Report), Error> {
-        let request = self.request.build().map_err(|error| Error::rejected(error.without_url()))?;
+        let request = self.request.map_err(|error| Error::rejected(error.without_url()))?;
         let Client { reqwest, setup } = self.client;
         let send = async |request| reqwest.execute(request).await.map_err(transport::fault);
         transport::call(setup, request, &self.extensions, send).await

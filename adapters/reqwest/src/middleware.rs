@@ -4,11 +4,11 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use async_lock::Mutex;
 use futures_util::TryFutureExt;
+use futures_util::lock::Mutex;
 use http::Extensions;
 use redrive_std::Outcome;
-use redrive_std::adapter::{Fault, Setup};
+use redrive_std::adapter::{Fault, Setup, SoFar};
 use redrive_tokio::Driver;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
@@ -19,7 +19,8 @@ use crate::transport::{call, settings};
 /// Retries as a middleware. The middleware added after it runs for each attempt.
 ///
 /// It cannot see whether the client follows redirects, so the effect of every failed write is
-/// unknown, and one with no key is never retried. Nor can it keep the rest of the stack, to
+/// unknown, and one with no key is retried only after a status that the policy lists as
+/// [`not_applied`](crate::Policy::not_applied). Nor can it keep the rest of the stack, to
 /// resume a streamed download. [`Client::into_middleware`](crate::Client::into_middleware) does both.
 ///
 /// A call that ends with no usable response fails with `Error::Middleware`, which downcasts to
@@ -46,7 +47,7 @@ pub(crate) struct Below {
 
 /// Tells the end of such a stack what [`Sender::send`] was told.
 #[derive(Clone)]
-pub(crate) struct Read(pub(crate) Option<u32>);
+pub(crate) struct Read(pub(crate) Option<SoFar>);
 
 impl RetryMiddleware {
     /// Retries by `driver`, which may be just a [`Policy`](crate::Policy).
@@ -75,7 +76,7 @@ impl Sender for Lent<'_> {
     fn send(
         &self,
         request: Request,
-        read: Option<u32>,
+        read: Option<SoFar>,
     ) -> impl Future<Output = Result<Response, Fault>> + Send {
         async move {
             let (mut lent, mut spare) = (self.extensions.try_lock(), None);
@@ -99,7 +100,7 @@ impl Sender for Lent<'_> {
 struct Kept(Arc<Below>, Extensions);
 
 impl Sender for Kept {
-    async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
+    async fn send(&self, request: Request, read: Option<SoFar>) -> Result<Response, Fault> {
         let mut extensions = self.1.clone();
         extensions.insert(Read(read));
         self.0.stack.execute_with_extensions(request, &mut extensions).await.map_err(fault)

@@ -7,12 +7,12 @@
 
 use http::header::{AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue};
-use redrive_std::adapter::Setup;
+use redrive_std::adapter::{Setup, SoFar};
 use reqwest::{Request, Response, redirect};
 
 tokio::task_local! {
-    /// The number of the attempt whose request reqwest may follow.
-    static FOLLOWS: u32;
+    /// Where the call stands whose request reqwest may follow.
+    static FOLLOWS: SoFar;
 }
 
 /// Lets reqwest follow a chain from where it leaves its first origin, and only when asked to.
@@ -20,7 +20,7 @@ pub(crate) fn policy(setup: Setup) -> redirect::Policy {
     redirect::Policy::custom(move |hop| {
         let (chain, most) = (hop.previous(), setup.redirects.unwrap_or(0) as usize);
         let stays = matches!(chain, [first] if most == 0 || first.origin() == hop.url().origin());
-        let (Ok(attempt), false) = (FOLLOWS.try_with(|attempt| *attempt), stays) else {
+        let (Ok(so_far), false) = (FOLLOWS.try_with(|so_far| *so_far), stays) else {
             return hop.stop();
         };
         if chain.len() > most {
@@ -29,7 +29,7 @@ pub(crate) fn policy(setup: Setup) -> redirect::Policy {
         let head = http::Request::get(hop.url().as_str()).body(()).map(|hop| hop.into_parts().0);
         match head
             .map_err(Into::into)
-            .and_then(|mut head| setup.show_hooks(attempt, &mut head, Some(&[])))
+            .and_then(|mut head| setup.show_hooks(so_far, &mut head, Some(&[])))
         {
             Ok(()) => hop.follow(),
             Err(error) => hop.error(error),
@@ -37,11 +37,11 @@ pub(crate) fn policy(setup: Setup) -> redirect::Policy {
     })
 }
 
-/// Hands a request that nothing else will change to reqwest. `read` is the number of its attempt,
+/// Hands a request that nothing else will change to reqwest. `read` is where its call stands,
 /// if it is one that may be followed.
 pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
     request: Request,
-    read: Option<u32>,
+    read: Option<SoFar>,
     execute: impl FnOnce(Request) -> F,
 ) -> Result<Response, E> {
     let is_dropped = |name| [AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION].contains(name);
@@ -52,7 +52,7 @@ pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
         })
     };
     match read.filter(|_| !has_secret() && !request.headers().contains_key(HOST)) {
-        Some(attempt) => FOLLOWS.scope(attempt, execute(request)).await,
+        Some(so_far) => FOLLOWS.scope(so_far, execute(request)).await,
         None => execute(request).await,
     }
 }

@@ -1,6 +1,6 @@
 //! The way from redrive to the server, in reqwest's own types.
 
-use redrive_std::adapter::Fault;
+use redrive_std::adapter::{Fault, SoFar};
 use redrive_std::{Effect, Outcome};
 use redrive_tokio::adapter::classify;
 use reqwest::{Request, Response};
@@ -13,7 +13,7 @@ pub(crate) trait Sender: Sync {
     fn send(
         &self,
         request: Request,
-        read: Option<u32>,
+        read: Option<SoFar>,
     ) -> impl Future<Output = Result<Response, Fault>> + Send;
 
     /// The client with no middleware, if it is known.
@@ -21,7 +21,7 @@ pub(crate) trait Sender: Sync {
 }
 
 impl Sender for reqwest::Client {
-    async fn send(&self, request: Request, read: Option<u32>) -> Result<Response, Fault> {
+    async fn send(&self, request: Request, read: Option<SoFar>) -> Result<Response, Fault> {
         redirect::send(request, read, |request| self.execute(request)).await.map_err(fault)
     }
 

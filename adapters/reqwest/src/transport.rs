@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::Extensions;
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use redrive_std::adapter::{Fault, Hop, Limit, Rest, Setup, Transport, Upload, send};
-use redrive_std::{Error, Options, Reading};
+use redrive_std::{Error, Options, Reading, Safety};
 use redrive_tokio::ResponseBody;
 use redrive_tokio::adapter::{Piped, Tokio, frames, in_memory};
 use reqwest::{Body, Request, Response, ResponseBuilderExt, Url};
@@ -83,6 +83,7 @@ impl<S: Sender> Transport for Over<S> {
         } else if !matches!(self.payload, Payload::Inline) {
             Box::pin(self.payload.open(&mut request)).await.map_err(Fault::rejected)?;
         }
+        let sent_to = (limit.safety() != Safety::Read).then(|| request.url().clone());
         let response = match (limit.hop(), sender.bare()) {
             (Hop::OtherOrigin { .. }, Some(bare)) => {
                 redirect::blank_defaults(request.headers_mut());
@@ -91,11 +92,13 @@ impl<S: Sender> Transport for Over<S> {
             _ => {
                 let is_read =
                     redrive::redirect::is_plain_read(limit.safety(), request.method().as_str());
-                sender.send(request, is_read.then(|| limit.attempt())).await?
+                sender.send(request, is_read.then(|| limit.so_far())).await?
             }
         };
-        let url = Some(response.url().clone());
-        Ok(http::Response::from(response).map(|body| Piped(Box::pin(Arrived { body, url }))))
+        let is_own_url = sent_to.as_ref() == Some(response.url());
+        let url = sent_to.filter(|_| is_own_url).or_else(|| Some(response.url().clone()));
+        Ok(http::Response::from(response)
+            .map(|body| Piped(Box::pin(Arrived { body, url, is_own_url }))))
     }
 
     fn bytes(&self, head: &Original) -> Option<Bytes> {
@@ -120,6 +123,10 @@ impl<S: Sender> Transport for Over<S> {
         self.sender.as_ref().is_some_and(|sender| sender.bare().is_some())
     }
 
+    fn is_from_own_url(body: &Self::Body) -> bool {
+        body.0.is_own_url
+    }
+
     fn final_path(body: &Self::Body) -> Option<&str> {
         body.0.url.as_ref().map(Url::path)
     }
@@ -129,6 +136,8 @@ impl<S: Sender> Transport for Over<S> {
 struct Arrived {
     body: Body,
     url: Option<Url>,
+    /// It is known to be the request's. Only a write needs to know.
+    is_own_url: bool,
 }
 
 impl HttpBody for Arrived {

@@ -230,7 +230,7 @@ fn a_stale_or_repeated_report_changes_nothing() {
     let step = trip.delivery.report(&trip.rules, 1, Outcome::SUCCESS, UnixTime::from_millis(START));
     assert_eq!(
         (step, trip.json()),
-        (Step::WaitUntil(UnixTime::from_millis(START + 30_000)), before)
+        (Step::WaitUntil(UnixTime::from_millis(START + 600_000)), before)
     );
 }
 

@@ -9,11 +9,10 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use redrive::Outcome;
-use web_time::Instant;
 
 use crate::calling::retry_on;
 use crate::function::unclassified;
-use crate::timer::Timer;
+use crate::timer::{Instant, Timer};
 use crate::{Attempt, Error, Options, Retry};
 
 /// The timer of an adapter that blocks its thread.
@@ -137,5 +136,5 @@ fn run<V, E: Debug + Display + 'static, C: Into<Outcome>>(
     classify: impl FnMut(&E) -> C,
 ) -> Result<V, Error<E>> {
     let function = |attempt| ready(function(attempt));
-    Blocking::run(retry_on::<Blocking, _, _, _, _>(client, options, function, classify))
+    Blocking::run(retry_on(Blocking, client, options, function, classify))
 }

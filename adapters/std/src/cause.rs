@@ -19,6 +19,12 @@ pub fn causes<'a>(
     })
 }
 
+/// An error's message and its root cause's. A client's own often says only that a request failed.
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+    let (text, root) = (error.to_string(), causes(error).last().unwrap_or(error).to_string());
+    if text.contains(&root) { text } else { format!("{text}: {root}") }
+}
+
 /// What ended an attempt from this side.
 #[derive(Debug)]
 pub(crate) enum Cut {
@@ -32,7 +38,7 @@ impl fmt::Display for Cut {
         match self {
             Self::TimedOut(limit) => write!(f, "the attempt timed out at {limit}"),
             Self::Cancelled => f.write_str("the attempt was cancelled"),
-            Self::Blocked(error) => error.fmt(f),
+            Self::Blocked(error) => f.write_str(&describe(&**error)),
         }
     }
 }

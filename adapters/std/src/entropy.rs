@@ -3,7 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 
 use redrive::Key;
-use web_time::Instant;
+
+use crate::timer::Instant;
 
 /// A new key: a UUID v4 from the operating system's entropy, unique even after a `fork`.
 ///

@@ -4,11 +4,14 @@ use std::any::Any;
 use std::time::Duration;
 use std::{fmt, io};
 
-use bytes::Bytes;
-use http::{Response, StatusCode};
 use redrive::{Effect, Failure, Key, Reason, TimeLimit};
+#[cfg(feature = "http")]
+use {
+    bytes::Bytes,
+    http::{Response, StatusCode},
+};
 
-use crate::cause::{Cut, Own, as_standard, causes};
+use crate::cause::{Cut, Own, as_standard, causes, describe};
 use crate::redact::Redacted;
 use crate::{BoxError, Report};
 
@@ -25,6 +28,7 @@ struct Inner<E> {
     report: Report,
     cut: Option<Cut>,
     last: Option<Own<E>>,
+    #[cfg(feature = "http")]
     response: Option<Response<Bytes>>,
 }
 
@@ -32,7 +36,13 @@ impl<E> Error<E> {
     /// `report` must be that of a call that gave up.
     #[cold]
     pub(crate) fn new(report: Report, cut: Option<Box<Cut>>, last: Option<Own<E>>) -> Self {
-        Self(Box::new(Inner { report, cut: cut.map(|cut| *cut), last, response: None }))
+        Self(Box::new(Inner {
+            report,
+            cut: cut.map(|cut| *cut),
+            last,
+            #[cfg(feature = "http")]
+            response: None,
+        }))
     }
 
     #[cfg(feature = "http")]
@@ -96,11 +106,13 @@ impl<E> Error<E> {
     }
 
     /// The last attempt's status, if it got a response.
+    #[cfg(feature = "http")]
     pub fn status(&self) -> Option<StatusCode> {
         self.response().map(Response::status)
     }
 
     /// The last attempt's response. If its body is incomplete, the message says why.
+    #[cfg(feature = "http")]
     pub fn response(&self) -> Option<&Response<Bytes>> {
         self.0.response.as_ref()
     }
@@ -116,8 +128,16 @@ impl<E> Error<E> {
     where
         E: Into<BoxError>,
     {
-        let Inner { report, cut, last, response } = *self.0;
-        Error(Box::new(Inner { report, cut, last: last.map(|own| Own(own.0.into())), response }))
+        let inner = *self.0;
+        let (report, cut, last) =
+            (inner.report, inner.cut, inner.last.map(|own| Own(own.0.into())));
+        Error(Box::new(Inner {
+            report,
+            cut,
+            last,
+            #[cfg(feature = "http")]
+            response: inner.response,
+        }))
     }
 }
 
@@ -166,14 +186,17 @@ impl From<Error<io::Error>> for io::Error {
     }
 }
 
-impl<E: fmt::Display> fmt::Display for Error<E> {
+impl<E: fmt::Debug + fmt::Display + 'static> fmt::Display for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Inner { report, cut, last, .. } = &*self.0;
+        #[cfg(not(feature = "http"))]
+        let response = None;
+        #[cfg(feature = "http")]
         let response = self.status().map(|status| match status.as_u16() {
             301..=303 | 307 | 308 => format!("last response: {status}, a redirect not followed"),
             _ => format!("last response: {status}"),
         });
-        let last = last.as_ref().map(|error| format!("last error: {error}"));
+        let last = last.as_ref().map(|error| format!("last error: {}", describe(error.as_error())));
         let met = Vec::from_iter(
             [response, cut.as_ref().map(Cut::to_string), last].into_iter().flatten(),
         );
@@ -184,11 +207,13 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
 
 impl<E: fmt::Debug> fmt::Debug for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Error")
+        let mut debug = f.debug_struct("Error");
+        #[cfg(feature = "http")]
+        debug.field("status", &self.status());
+        debug
             .field("reason", &self.reason())
             .field("effect", &self.effect())
             .field("attempts", &self.attempts())
-            .field("status", &self.status())
             .field("hint", &self.hint())
             .field("key", &self.key())
             .field("cut", &Redacted(format!("{:?}", self.0.cut)))

@@ -8,7 +8,7 @@ use crate::calling::retry_on;
 use crate::origins::Name;
 use crate::setup::Setup;
 use crate::timer::Timer;
-use crate::{Attempt, Error, Options, Retry, hedge};
+use crate::{Attempt, Error, Options, hedge};
 
 /// The classifier of a call that was given none: any error is worth another try, with an unknown
 /// effect.
@@ -16,34 +16,12 @@ pub fn unclassified<E>(_error: &E) -> Outcome {
     Outcome::UNCLASSIFIED
 }
 
-/// As [`retry_on`], and lends `state` to each attempt.
-///
-/// A closure that captured the state would need an `AsyncFnMut` bound, under which rustc cannot
-/// show that the call is `Send`.
-///
-/// # Errors
-/// When the call gives up.
-pub async fn lending<T: Timer, S: ?Sized, V, E: Debug + Display + 'static, C: Into<Outcome>>(
-    client: Option<&Retry>,
-    options: Options,
-    state: &mut S,
-    function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
-    classify: impl FnMut(&E) -> C,
-) -> Result<V, Error<E>> {
-    // It is never contended: an attempt is dropped before the next one starts.
-    let state = &async_lock::Mutex::new(state);
-    let lend = move |attempt| {
-        let function = function.clone();
-        async move { function(&mut **state.lock().await, attempt).await }
-    };
-    retry_on::<T, _, _, _, _>(client, options, lend, classify).await
-}
-
 /// Retries a [`Read`](crate::Safety::Read) function, and gives a slow attempt a second copy if `setup` hedges.
 ///
 /// # Errors
 /// When the call gives up.
 pub async fn hedged<T: Timer, V, E: Debug + Display + 'static, C: Into<Outcome>, F>(
+    timer: T,
     setup: &Setup,
     mut options: Options,
     function: impl Fn(Attempt) -> F,
@@ -69,5 +47,5 @@ where
             may_pass,
         )
     };
-    retry_on::<T, _, _, _, _>(Some(&setup.retry), options, both, classify).await
+    retry_on(timer, Some(&setup.retry), options, both, classify).await
 }

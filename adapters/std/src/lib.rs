@@ -23,17 +23,18 @@ mod error;
 mod executor;
 mod function;
 mod hedge;
-mod hooks;
 #[cfg(feature = "http")]
 mod http;
 mod line;
 mod nest;
 mod options;
 mod origins;
+mod plain;
 mod reconnect;
 mod redact;
 mod report;
 mod retry;
+mod retrying;
 mod run;
 mod setup;
 mod steps;
@@ -54,14 +55,14 @@ pub mod adapter {
     pub use crate::blocking::Blocking;
     pub use crate::calling::retry_on;
     pub use crate::cause::causes;
-    pub use crate::function::{hedged, lending, unclassified};
+    pub use crate::function::{hedged, unclassified};
     #[cfg(all(feature = "http", not(target_os = "unknown")))]
     pub use crate::http::tls::tls_outcome;
     #[cfg(feature = "http")]
     pub use crate::http::{
         fault::Fault,
         head::Head,
-        limit::Limit,
+        limit::{Limit, SoFar},
         reader::Reader,
         send::{Delivered, Rest, send},
         streaming::Streaming,
@@ -70,7 +71,7 @@ pub mod adapter {
         upload::Upload,
     };
     pub use crate::setup::Setup;
-    pub use crate::timer::Timer;
+    pub use crate::timer::{Sleeper, Timer};
     #[cfg(feature = "http")]
     pub use redrive::Hop;
 }
@@ -78,9 +79,11 @@ pub mod adapter {
 /// What every adapter exports.
 #[doc(hidden)]
 pub mod vocabulary {
+    #[cfg(feature = "http")]
+    pub use redrive::{Advice, Answer, Download, DownloadError, Reading, Route, Unlisted};
     pub use redrive::{
-        Advice, Breaker, Download, DownloadError, Effect, Failure, Holdup, Jitter, Key, KeyError,
-        Outcome, Pacing, Policy, Reading, Reason, Route, Safety, Snapshot, TimeLimit, Unlisted,
+        Breaker, Effect, Failure, Holdup, Jitter, Key, KeyError, Outcome, Pacing, Policy, Reason,
+        Safety, Snapshot, TimeLimit,
     };
 
     pub use crate::attempt::Attempt;
@@ -88,12 +91,14 @@ pub mod vocabulary {
     pub use crate::cause::BoxError;
     pub use crate::entropy::generate_key;
     pub use crate::error::Error;
-    pub use crate::hooks::{Draft, Reply, Retrying};
+    #[cfg(feature = "http")]
+    pub use crate::http::hooks::{Draft, Reply};
     #[cfg(feature = "http")]
     pub use crate::http::token::{Freshness, Token};
     pub use crate::options::{Deadline, Options, Save, Scope};
     pub use crate::reconnect::ReconnectOptions;
     pub use crate::report::Report;
     pub use crate::retry::Retry;
+    pub use crate::retrying::Retrying;
     pub use crate::steps::Steps;
 }

@@ -22,6 +22,8 @@ pub struct Options {
     /// The key was generated, so making this call a second time would be a second write.
     pub(crate) made_key: bool,
     pub(crate) hedges: bool,
+    /// It shares nothing with its client's other calls.
+    pub(crate) is_alone: bool,
     /// Boxed, so that the usual call does not move their bytes around.
     pub(crate) rare: Option<Box<Rare>>,
 }
@@ -83,7 +85,14 @@ impl Options {
     /// A call of this safety. A [`Safety::Keyed`] one gets a generated key unless it is given one.
     #[inline]
     pub const fn new(safety: Safety) -> Self {
-        Self { safety: Some(safety), key: None, made_key: false, hedges: false, rare: None }
+        Self {
+            safety: Some(safety),
+            key: None,
+            made_key: false,
+            hedges: false,
+            is_alone: false,
+            rare: None,
+        }
     }
 
     /// The caller's own key.

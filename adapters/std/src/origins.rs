@@ -1,6 +1,5 @@
 //! What a client's calls share, for each origin and each scope on it.
 
-use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,10 +12,10 @@ use crate::line::Line;
 const MOST: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// An origin's scheme and authority. A function has no scheme, and its scope as the authority.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(crate) struct Name<'a> {
-    pub(crate) scheme: &'a str,
-    pub(crate) authority: &'a str,
+    scheme: &'a str,
+    authority: &'a str,
 }
 
 impl<'a> Name<'a> {
@@ -25,19 +24,16 @@ impl<'a> Name<'a> {
         Self { scheme: "", authority: scope.unwrap_or_default() }
     }
 
-    fn label(self) -> String {
-        match (self.scheme, self.authority.rsplit_once('@')) {
-            ("", _) => self.authority.to_owned(),
-            // What comes before an `@` is a user and a password.
-            (scheme, Some((_, host))) => format!("{scheme}://{host}"),
-            (scheme, None) => format!("{scheme}://{}", self.authority),
-        }
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn of_request(scheme: &'a str, authority: &'a str) -> Self {
+        // What comes before an `@` is a user and a password.
+        Self { scheme, authority: authority.rsplit_once('@').map_or(authority, |(_, host)| host) }
     }
 }
 
 /// What the calls to one server share.
 pub(crate) struct Server {
-    label: String,
     pub(crate) origin: Origin,
     /// Those of paced calls, by their scope.
     lines: Mutex<LruCache<Option<Arc<str>>, Arc<Line>>>,
@@ -51,9 +47,7 @@ impl Server {
 
 pub(crate) struct Origins {
     breaker: Option<Breaker>,
-    /// By a keyed hash of the name, so that a look-up allocates nothing and no password is kept.
-    servers: Mutex<LruCache<u64, Arc<Server>>>,
-    hasher: RandomState,
+    servers: Mutex<LruCache<(String, String), Arc<Server>>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -62,24 +56,34 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Origins {
     pub(crate) fn new(breaker: Option<Breaker>) -> Self {
-        Self { breaker, servers: LruCache::sparse(MOST).into(), hasher: RandomState::new() }
+        Self { breaker, servers: LruCache::sparse(MOST).into() }
     }
 
     #[inline]
-    pub(crate) fn get(&self, name: Name<'_>) -> Arc<Server> {
-        let new = || {
+    pub(crate) fn get(&self, Name { scheme, authority }: Name<'_>) -> Arc<Server> {
+        let mut servers = lock(&self.servers);
+        // Most clients call one origin, which is then found with no key to build or hash.
+        if let Some((_, server)) =
+            servers.peek_mru().filter(|((a, b), _)| a == scheme && b == authority)
+        {
+            return Arc::clone(server);
+        }
+        Arc::clone(servers.get_or_insert((scheme.into(), authority.into()), || {
             let origin = self.breaker.map_or_else(Origin::new, Origin::with_breaker);
-            Arc::new(Server { label: name.label(), origin, lines: LruCache::sparse(MOST).into() })
-        };
-        let key = self.hasher.hash_one(name);
-        Arc::clone(lock(&self.servers).get_or_insert(key, new))
+            Arc::new(Server { origin, lines: LruCache::sparse(MOST).into() })
+        }))
     }
 
     /// Each origin and each of its scopes, in the order of their names.
     pub(crate) fn pacing(&self, now: Tick) -> Vec<(String, Pacing)> {
         let mut all = Vec::new();
-        for (_, server) in lock(&self.servers).iter() {
-            let (Server { label, origin, .. }, lines) = (&**server, lock(&server.lines));
+        for ((scheme, authority), server) in lock(&self.servers).iter() {
+            let label = if scheme.is_empty() {
+                authority.clone()
+            } else {
+                format!("{scheme}://{authority}")
+            };
+            let (origin, lines) = (&server.origin, lock(&server.lines));
             if !lines.contains(&None) {
                 all.push((label.clone(), origin.pacing(now)));
             }
@@ -119,10 +123,11 @@ mod tests {
         assert_eq!(origins.pacing(Tick(0)).len(), MOST.get());
     }
 
+    #[cfg(feature = "http")]
     #[test]
     fn a_name_shows_no_password() {
         let origins = Origins::new(None);
-        origins.get(Name { scheme: "https", authority: "me:hunter2@example.com" });
+        origins.get(Name::of_request("https", "me:hunter2@example.com"));
         assert_eq!(origins.pacing(Tick(0))[0].0, "https://example.com");
     }
 }

@@ -117,7 +117,15 @@ where
         };
         let tell = |outcome: Outcome, error: &(dyn std::error::Error + 'static), wait: Millis| {
             let (hint, effect, wait) = (outcome.hint(), outcome.effect(), wait.into());
-            let event = Retrying { attempt, status: None, error: Some(error), hint, wait, effect };
+            let event = Retrying {
+                attempt,
+                #[cfg(feature = "http")]
+                status: None,
+                error: Some(error),
+                hint,
+                wait,
+                effect,
+            };
             config.tell_of(&event);
             wait
         };

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
 
-use redrive::{Advice, Breaker, Key, Pacing, Policy, Tick, UnixTime};
-use web_time::Instant;
+use redrive::{Breaker, Key, Pacing, Policy, Tick, UnixTime};
 
 use crate::entropy;
 use crate::origins::Origins;
-use crate::{BoxError, Draft, Reply, Retrying, trace};
+use crate::timer::Instant;
+#[cfg(feature = "http")]
+use crate::{Advice, Draft, Reply};
+use crate::{BoxError, Retrying, trace};
 
 /// How a client retries: its policy and hooks, and a budget for each origin that its clones share.
 ///
@@ -26,16 +28,21 @@ use crate::{BoxError, Draft, Reply, Retrying, trace};
 #[must_use]
 pub struct Retry(pub(crate) Arc<Config>);
 
+#[cfg(feature = "http")]
 type BeforeAttempt = dyn Fn(&mut Draft<'_>) -> Result<(), BoxError> + Send + Sync;
 type OnRetry = dyn Fn(&Retrying<'_>) + Send + Sync;
+#[cfg(feature = "http")]
 type ResponseRule = dyn Fn(&Reply<'_>) -> Option<Advice> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) policy: Policy,
+    #[cfg(feature = "http")]
     pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
     on_retry: Vec<Arc<OnRetry>>,
+    #[cfg(feature = "http")]
     pub(crate) response_rule: Option<Arc<ResponseRule>>,
+    #[cfg(feature = "http")]
     pub(crate) max_response_size: usize,
     pub(crate) origins: Arc<Origins>,
     /// The next seed, where the user fixed the first.
@@ -54,9 +61,12 @@ impl Retry {
     pub fn new(policy: Policy) -> Self {
         Self(Arc::new(Config {
             policy,
+            #[cfg(feature = "http")]
             before_attempt: Vec::new(),
             on_retry: Vec::new(),
+            #[cfg(feature = "http")]
             response_rule: None,
+            #[cfg(feature = "http")]
             max_response_size: 64 << 20,
             origins: Arc::new(Origins::new(None)),
             seed: None,
@@ -71,6 +81,7 @@ impl Retry {
     ///
     /// It also sees each redirect that is followed. On the way to another origin it can still
     /// reject, but its changes are dropped.
+    #[cfg(feature = "http")]
     pub fn before_attempt(
         self,
         hook: impl Fn(&mut Draft<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
@@ -89,6 +100,7 @@ impl Retry {
     /// applied is still not sent again.
     ///
     /// [`Safety::Once`]: crate::Safety::Once
+    #[cfg(feature = "http")]
     pub fn response_rule(
         self,
         rule: impl Fn(&Reply<'_>) -> Option<Advice> + Send + Sync + 'static,
@@ -98,6 +110,7 @@ impl Retry {
 
     /// The most bytes of a buffered response, 64 MiB unless set. A larger one is an error that is
     /// not retried.
+    #[cfg(feature = "http")]
     pub fn max_response_size(self, bytes: usize) -> Self {
         self.with(|config| config.max_response_size = bytes)
     }

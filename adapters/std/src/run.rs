@@ -5,11 +5,10 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::Either;
 use redrive::{
-    Action, Call, Failure, Holdup, Key, Millis, Outcome, Policy, Safety, Scoped, Shared, Tick,
-    UnixTime,
+    Action, Call, Failure, Holdup, Key, Millis, Outcome, Safety, Scoped, Shared, Tick, UnixTime,
 };
-use web_time::Instant;
 
 use crate::cause::{Cut, Own};
 use crate::clock::Clock;
@@ -18,7 +17,7 @@ use crate::line::Place;
 use crate::nest::Nest;
 use crate::origins::Server;
 use crate::retry::Config;
-use crate::timer::{Timer, within};
+use crate::timer::{Instant, Sleeper, race};
 use crate::{Error, Options, Report, Retrying, trace};
 
 /// All that a driver keeps beside its [`Call`]. `E` is the error of an attempt.
@@ -77,8 +76,9 @@ impl<E: Debug + Display + 'static> Run<E> {
         (run, call)
     }
 
+    #[cfg(feature = "http")]
     #[inline]
-    pub(crate) fn policy<'a>(&'a self, config: &'a Config) -> &'a Policy {
+    pub(crate) fn policy<'a>(&'a self, config: &'a Config) -> &'a redrive::Policy {
         self.options.policy_or(&config.policy)
     }
 
@@ -155,19 +155,29 @@ impl<E: Debug + Display + 'static> Run<E> {
     }
 
     /// Waits, unless the call is cancelled or its turn comes first.
-    pub(crate) async fn sleep<T: Timer>(&mut self, config: &Config, call: &mut Call, wait: Millis) {
+    pub(crate) async fn sleep<K>(
+        &mut self,
+        sleeper: &impl Sleeper<K>,
+        config: &Config,
+        call: &mut Call,
+        wait: Millis,
+    ) {
         let before = std::mem::replace(&mut self.holdup, call.holdup());
         if let (Some(holdup), Some(scope)) =
             (self.holdup.filter(|_| self.holdup != before), self.scope())
         {
             trace::held_up(holdup, || scope.pacing(self.clock.tick));
         }
-        let (until, cancel) = (Some(self.clock.now + wait.into()), self.options.cancel_signal());
-        match &self.place {
-            Some(place) => within::<T, _>(place.advanced(), until, cancel).await,
-            None => within::<T, _>(pending(), until, cancel).await,
+        let (timer, cancel) =
+            (|| sleeper.sleep(self.clock.now, wait.into()), self.options.cancel_signal());
+        let turn = match &self.place {
+            Some(place) => Either::Left(place.advanced()),
+            None => Either::Right(pending()),
         };
-        self.clock.read::<T>();
+        match race(turn, Some(timer), cancel).await {
+            None if !self.options.is_cancelled() => self.clock.slept(wait, sleeper.now()),
+            _ => self.clock.set(sleeper.now()),
+        }
         self.notice_suspend(config, call);
     }
 
@@ -220,7 +230,7 @@ impl<E: Debug + Display + 'static> Run<E> {
         config: &Config,
         call: &mut Call,
         mut outcome: Outcome,
-        status: Option<http::StatusCode>,
+        #[cfg(feature = "http")] status: Option<http::StatusCode>,
     ) -> Action {
         if self.options.is_cancelled() {
             outcome = Outcome::cancelled(outcome.effect());
@@ -233,6 +243,7 @@ impl<E: Debug + Display + 'static> Run<E> {
             let error = self.error.as_ref().filter(|_| self.is_error_fresh).map(Own::as_error);
             config.tell_of(&Retrying {
                 attempt: call.attempts(),
+                #[cfg(feature = "http")]
                 status,
                 error: self.cut.as_deref().map(|cut| cut as _).or(error),
                 hint: outcome.hint(),

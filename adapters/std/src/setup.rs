@@ -51,7 +51,7 @@ impl Setup {
     #[cfg(feature = "http")]
     pub fn show_hooks(
         &self,
-        attempt: u32,
+        crate::http::limit::SoFar { attempt, time_left, effect }: crate::http::limit::SoFar,
         head: &mut impl crate::http::head::Head,
         body: Option<&[u8]>,
     ) -> Result<(), crate::BoxError> {
@@ -59,6 +59,8 @@ impl Setup {
         let mut uri = before.clone();
         let mut draft = crate::Draft {
             attempt,
+            time_left,
+            effect,
             method: &method,
             uri: &mut uri,
             headers: head.headers_mut(),

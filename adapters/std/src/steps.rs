@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use redrive::{Action, Call, Failure, Millis, Outcome, Policy, Safety, Tick};
-use web_time::Instant;
 
 use crate::entropy::random_seed;
+use crate::timer::Instant;
 
 /// The decisions of one call, for a loop of your own, blocking or async. Make it just before the
 /// first attempt, and tell it of each one that fails.

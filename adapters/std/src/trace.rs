@@ -9,12 +9,16 @@ use crate::Retrying;
 
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 pub(crate) fn retrying(event: &Retrying<'_>) {
+    #[cfg(all(feature = "tracing", feature = "http"))]
+    let status = event.status.map(|status| i64::from(status.as_u16()));
+    #[cfg(all(feature = "tracing", not(feature = "http")))]
+    let status = None::<i64>;
     #[cfg(feature = "tracing")]
     tracing::info!(
         target: "redrive",
         {
             http.request.resend_count = i64::from(event.attempt),
-            http.response.status_code = event.status.map(|status| i64::from(status.as_u16())),
+            http.response.status_code = status,
             redrive.wait_ms = event.wait.as_millis() as i64,
             redrive.hint_ms = event.hint.map(|hint| hint.as_millis() as i64),
             redrive.effect = event.effect.as_str(),

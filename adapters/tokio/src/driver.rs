@@ -3,9 +3,10 @@
 use std::fmt::{Debug, Display};
 use std::time::Duration;
 
-use redrive_std::adapter::{Setup, hedged, lending, retry_on, unclassified};
+use redrive_std::adapter::{Setup, hedged, retry_on, unclassified};
 use redrive_std::{Attempt, Error, Options, Outcome, Policy, Retry};
 
+use crate::lending::lending;
 use crate::timer::Tokio;
 
 /// Calls `function` and awaits it, until it succeeds or the default policy gives up.
@@ -38,7 +39,7 @@ pub fn retry_if<
     function: impl FnMut(Attempt) -> F,
     classify: impl FnMut(&E) -> C,
 ) -> impl Future<Output = Result<V, Error<E>>> {
-    retry_on::<Tokio, _, _, _, _>(None, options.into(), function, classify)
+    retry_on(Tokio, None, options.into(), function, classify)
 }
 
 /// As [`retry_if`], for a function that needs `&mut` to something, such as a connection.
@@ -64,7 +65,7 @@ pub fn retry_with<S: ?Sized, V, E: Debug + Display + 'static, C: Into<Outcome>>(
     function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
     classify: impl FnMut(&E) -> C,
 ) -> impl Future<Output = Result<V, Error<E>>> {
-    lending::<Tokio, _, _, _, _>(None, options.into(), state, function, classify)
+    lending(None, options.into(), state, function, classify)
 }
 
 /// Drives calls on tokio. Its clones share their budgets.
@@ -138,7 +139,7 @@ impl Driver {
         function: impl FnMut(Attempt) -> F,
         classify: impl FnMut(&E) -> C,
     ) -> impl Future<Output = Result<V, Error<E>>> {
-        retry_on::<Tokio, _, _, _, _>(Some(&self.0.retry), options.into(), function, classify)
+        retry_on(Tokio, Some(&self.0.retry), options.into(), function, classify)
     }
 
     /// As [`Driver::run_if`], and lends `state` to each attempt as [`retry_with`] does.
@@ -152,7 +153,7 @@ impl Driver {
         function: impl AsyncFnOnce(&mut S, Attempt) -> Result<V, E> + Clone,
         classify: impl FnMut(&E) -> C,
     ) -> impl Future<Output = Result<V, Error<E>>> {
-        lending::<Tokio, _, _, _, _>(Some(&self.0.retry), options.into(), state, function, classify)
+        lending(Some(&self.0.retry), options.into(), state, function, classify)
     }
 
     /// As [`Driver::run_if`], for a function of which two copies can run at once, so that
@@ -171,7 +172,7 @@ impl Driver {
         function: impl Fn(Attempt) -> F,
         classify: impl Fn(&E) -> C,
     ) -> impl Future<Output = Result<V, Error<E>>> {
-        hedged::<Tokio, _, _, _, _>(&self.0, options.into(), function, classify)
+        hedged(Tokio, &self.0, options.into(), function, classify)
     }
 }
 

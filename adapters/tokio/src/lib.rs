@@ -28,6 +28,7 @@ mod driver;
 mod errors;
 #[cfg(feature = "tower")]
 mod layer;
+mod lending;
 #[cfg(feature = "http")]
 mod piped;
 mod reconnect;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::Wake;
 use std::thread;
@@ -107,8 +107,8 @@ impl Connector for WatchedConnector {
         let (addrs, request_level) = (details.addrs.clone(), details.request_level);
         let (current_time, run_connector) =
             (details.current_time.clone(), details.run_connector.clone());
-        let refused = Arc::<AtomicBool>::default();
-        let tunnel = Arc::clone(&refused);
+        let proxy_status = Arc::<AtomicU16>::default();
+        let tunnel = Arc::clone(&proxy_status);
         let run_connector = Arc::new(move |details: &ConnectionDetails| {
             let (inner, tunnel) = (run_connector(details)?, Some(Arc::clone(&tunnel)));
             Ok(Box::new(Watched { inner, socket: None, hung_up: false, tunnel })
@@ -150,8 +150,12 @@ impl Connector for WatchedConnector {
                 }
             })
         });
-        if connected.is_err() && refused.load(Relaxed) {
-            return Err(Error::Other("the proxy refused its credentials with status 407".into()));
+        // A proxy that is failing or busy may do better next time, and one that refuses will not.
+        let status = proxy_status.load(Relaxed);
+        if connected.is_err() && (400..500).contains(&status) && !matches!(status, 408 | 429) {
+            return Err(Error::Other(
+                format!("the proxy refused the tunnel with status {status}").into(),
+            ));
         }
         let socket = socket.handle().take();
         Ok(connected?.map(|inner| Watched { inner, socket, hung_up: false, tunnel: None }))

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
@@ -120,8 +120,8 @@ pub(crate) struct Watched {
     pub(crate) socket: Option<Weak<dyn ShutdownHandle>>,
     /// The server closed the connection during an upload.
     pub(crate) hung_up: bool,
-    /// For a connection to a proxy: set if that refuses its credentials.
-    pub(crate) tunnel: Option<Arc<AtomicBool>>,
+    /// For a connection to a proxy: the status with which that answered.
+    pub(crate) tunnel: Option<Arc<AtomicU16>>,
 }
 
 impl Watched {
@@ -168,9 +168,13 @@ impl Transport for Watched {
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let result = self.block(timeout, Transport::await_input);
         // ureq gives a proxy's status only as words in its error.
-        if let (Some(refused), Some(line)) = (&self.tunnel, self.inner.buffers().input().get(..12))
-        {
-            refused.fetch_or(line.starts_with(b"HTTP/1.") && line.ends_with(b" 407"), Relaxed);
+        if let (Some(status), Some(line)) = (&self.tunnel, self.inner.buffers().input().get(..12)) {
+            let code = line
+                .strip_prefix(b"HTTP/1.")
+                .and_then(|line| http::StatusCode::from_bytes(&line[2..]).ok());
+            if let Some(code) = code {
+                let _ = status.compare_exchange(0, code.as_u16(), Relaxed, Relaxed);
+            }
         }
         result
     }

@@ -116,7 +116,7 @@ struct Message(Failure, Option<Millis>);
 
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Failure { reason, effect, attempts, hint, max_hint, .. } = self.0;
+        let Failure { reason, effect, safety, attempts, hint, max_hint } = self.0;
         match attempts {
             0 => f.write_str("gave up before any attempt")?,
             1 => f.write_str("gave up after 1 attempt")?,
@@ -156,7 +156,8 @@ impl fmt::Display for Message {
             (_, Some(hint)) => write!(f, ", and the server asks for a wait of {hint}")?,
             (_, None) => {}
         }
-        write!(f, "; {effect}")
+        // A read has nothing to apply.
+        if safety == Safety::Read { Ok(()) } else { write!(f, "; {effect}") }
     }
 }
 

@@ -303,6 +303,11 @@ impl Call {
         if self.phase == Phase::InFlight { self.effect.max(Effect::Unknown) } else { self.effect }
     }
 
+    /// What the attempts that have ended may have done.
+    pub const fn earlier_effect(&self) -> Effect {
+        self.effect
+    }
+
     /// Whether the call is before or between its attempts.
     pub fn is_waiting(&self) -> bool {
         self.phase == Phase::Waiting

@@ -25,6 +25,7 @@ pub struct Answer<'a, H: ?Sized> {
     pub(super) length: Option<u64>,
     pub(super) location: Option<Location>,
     pub(super) resumable_at: Option<&'a [u8]>,
+    pub(super) is_from_own_url: bool,
 }
 
 impl<'a, H: Headers + ?Sized> Answer<'a, H> {
@@ -39,6 +40,7 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
             length: None,
             location: None,
             resumable_at: None,
+            is_from_own_url: false,
         }
     }
 
@@ -77,6 +79,15 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
     #[must_use]
     pub const fn resumable_at(mut self, path: Option<&'a [u8]>) -> Self {
         self.resumable_at = path;
+        self
+    }
+
+    /// For an `Exchange` whose transport may follow redirects: whether the response's URL is known
+    /// to be the request's. A status that the policy lists as
+    /// [`not_applied`](Policy::not_applied) then counts.
+    #[must_use]
+    pub const fn own_url(mut self, is_own: bool) -> Self {
+        self.is_from_own_url = is_own;
         self
     }
 

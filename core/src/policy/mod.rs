@@ -171,6 +171,18 @@ impl Policy {
         self
     }
 
+    /// This policy without what could cut an attempt or hold back the first: it has no timeout and
+    /// is not paced, and a deadline only stops retries.
+    pub const fn uninterrupted(mut self) -> Self {
+        if self.schedule.has_deadline() {
+            self.schedule.deadline_kind = DeadlineKind::Soft;
+            if self.schedule.deadline == 0 {
+                self.schedule.deadline = 1;
+            }
+        }
+        self.no_attempt_timeout().shared_pause(false).rate(0, Duration::ZERO)
+    }
+
     /// The longest hint that is waited for. With a longer one the call gives up and reports it.
     ///
     /// A call's hints add up to at most twice this, unless it has a [`deadline`](Self::deadline)
@@ -235,6 +247,9 @@ impl Policy {
 
     /// The HTTP statuses that this API sends only before it has done any work. A [`Once`] call is
     /// retried after them, if they are worth another try, and still not after a timeout.
+    ///
+    /// That holds behind a client that follows redirects too, if the response's URL is the request's.
+    /// So it also says that no write is redirected to its own URL.
     ///
     /// ```
     /// use redrive::Policy;

@@ -11,7 +11,7 @@ use http_body::Frame;
 use redrive_std::adapter::{Fault, Limit, Setup, Transport, send};
 use redrive_std::{Download, Effect, Error, Outcome, Reading, Report};
 use redrive_tokio::adapter::Tokio;
-use reqwest::{Request, Response};
+use reqwest::{Request, Response, Url};
 
 use crate::head::Original;
 
@@ -56,8 +56,9 @@ struct Over<S> {
     fetch: S,
 }
 
-/// A response in the place of its own body, which looks empty to the rules.
-struct Unread(Option<Response>);
+/// A response in the place of its own body, which looks empty to the rules, and where its request
+/// was sent.
+struct Unread(Option<Response>, Url);
 
 impl http_body::Body for Unread {
     type Data = Bytes;
@@ -84,9 +85,10 @@ impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for Over<S> {
             *request.body_mut() =
                 Some(form.take().ok_or_else(|| Fault::rejected("the form was already sent"))?);
         }
+        let sent_to = request.url().clone();
         let theirs = (self.fetch)(request).await?;
         let (status, headers) = (theirs.status(), theirs.headers().clone());
-        let mut response = http::Response::new(Unread(Some(theirs)));
+        let mut response = http::Response::new(Unread(Some(theirs), sent_to));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
@@ -94,6 +96,10 @@ impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for Over<S> {
     fn bytes(&self, head: &Original) -> Option<Bytes> {
         let bytes = head.0.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
         bytes.filter(|_| self.form.is_none()).map(Bytes::copy_from_slice)
+    }
+
+    fn is_from_own_url(Unread(response, sent_to): &Unread) -> bool {
+        response.as_ref().is_some_and(|response| response.url() == sent_to)
     }
 
     fn is_replayable(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The loop of an HTTP call. It does what the core's [`Exchange`] says, and tells it what happened.
 
 use std::future::poll_fn;
+use std::marker::PhantomData;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
@@ -26,7 +27,7 @@ use crate::cause::Own;
 use crate::retry::Config;
 use crate::run::Run;
 use crate::setup::Setup;
-use crate::timer::{Timer, within};
+use crate::timer::{Runtime, Timer, within};
 use crate::trace::Span;
 use crate::{BoxError, Reply, Report, hedge};
 
@@ -91,12 +92,14 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                         return step;
                     }
                 }
-                Step::Judge => self.judge(config),
+                Step::Judge => self.judge(config, transport),
                 Step::Sleep(wait) => {
                     transport.pause();
                     // The hooks may have taken a while.
-                    self.run.clock.read::<T>();
-                    self.run.sleep::<T>(config, self.exchange.call_mut(), wait).await;
+                    self.run.clock.set(T::now());
+                    self.run
+                        .sleep(&Runtime::<T>(PhantomData), config, self.exchange.call_mut(), wait)
+                        .await;
                 }
                 end => return end,
             }
@@ -143,7 +146,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         let limit = self.limit(hop, timeout, transport.upload().cloned());
         let Self { exchange, run, request, span, .. } = self;
         let copy = || async {
-            let head = request.copy(hop, exchange, setup, transport).map_err(Fault::rejected)?;
+            let head = request.copy(&limit, exchange, setup, transport).map_err(Fault::rejected)?;
             transport.send(head, &limit).await
         };
         let result = {
@@ -176,7 +179,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         if let Some((_, tick)) = limit.progress() {
             exchange.call_mut().restart_timer(tick);
         }
-        run.clock.read::<T>();
+        run.clock.set(T::now());
         match result {
             Some(Ok(response)) => return Some(response),
             Some(Err(fault)) if !(T::BLOCKS && limit.left(run.clock.now).is_none()) => {
@@ -234,7 +237,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             Ok::<_, Fault>(true)
         }
         .await;
-        run.clock.read::<T>();
+        run.clock.set(T::now());
         match prepared {
             Ok(true) => return Some(exchange.call().time_left(run.clock.tick)),
             Ok(false) => {
@@ -312,7 +315,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             within::<T, _>(poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx)), until, cancel).await;
         let is_cancelled = cancel.is_some_and(crate::Cancel::is_cancelled);
         let is_over = body.is_end_stream();
-        run.clock.read::<T>();
+        run.clock.set(T::now());
         let is_late = T::BLOCKS && until.is_some_and(|until| run.clock.now >= until);
         let trailers =
             match frame.map(|frame| frame.map(|frame| frame.map(http_body::Frame::into_data))) {
@@ -352,16 +355,24 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
     }
 
     #[inline]
-    fn judge(&mut self, config: &Config) {
+    fn judge<X: Transport<Body = B>>(&mut self, config: &Config, _: &X) {
         let Some(Received { response, read, .. }) = &self.response else { return };
-        let (status, headers) = (response.status(), response.headers());
-        let advice = config
-            .response_rule
-            .as_ref()
-            .and_then(|rule| rule(&Reply { status, headers, body: read }));
+        let advice = config.response_rule.as_ref().and_then(|rule| {
+            let (method, uri) =
+                (self.request.original.method(), &self.request.uri().unwrap_or_default());
+            rule(&Reply {
+                method,
+                uri,
+                status: response.status(),
+                headers: response.headers(),
+                body: read,
+            })
+        });
         let wall = if self.exchange.outcome().is_success() { None } else { config.wall() };
         let answer = answer(response).keyed(self.run.options.key.is_some()).at(wall).body(read);
-        let answer = answer.length(response.body().size_hint().exact());
+        let answer = answer
+            .length(response.body().size_hint().exact())
+            .own_url(X::is_from_own_url(response.body()));
         if let Err(error) =
             self.exchange.judge(self.run.policy(config), &answer, advice, self.run.clock.tick)
         {

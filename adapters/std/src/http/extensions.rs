@@ -8,8 +8,14 @@ use redrive::{Key, KeyError, Safety};
 use crate::setup::Setup;
 use crate::{Deadline, Options};
 
-const BLANK: Options =
-    Options { safety: None, key: None, made_key: false, hedges: false, rare: None };
+const BLANK: Options = Options {
+    safety: None,
+    key: None,
+    made_key: false,
+    hedges: false,
+    is_alone: false,
+    rare: None,
+};
 
 impl Setup {
     /// The settings that a request's `extensions` hold. `timeout` is one that the user gave the

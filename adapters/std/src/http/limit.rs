@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redrive::{Call, Hop, Millis, Safety, Tick};
-use web_time::Instant;
+use redrive::{Call, Effect, Hop, Millis, Safety, Tick, TimeLimit};
 
 use super::upload::Upload;
 use crate::Cancel;
 use crate::clock::Clock;
-use crate::timer::{Timer, within};
+use crate::timer::{Instant, Timer, within};
 
 /// How long a request or a read may take. Async work is dropped when that passes; a transport that
 /// blocks must keep to it by itself.
@@ -25,7 +24,23 @@ pub struct Limit {
     pub(super) upload: Option<Arc<Upload>>,
 }
 
+/// Where a call stands as a request leaves, for [`Setup::show_hooks`](crate::adapter::Setup::show_hooks).
+#[derive(Clone, Copy, Debug)]
+pub struct SoFar {
+    pub(crate) attempt: u32,
+    pub(crate) time_left: Option<Duration>,
+    pub(crate) effect: Effect,
+}
+
 impl Limit {
+    /// Where the call stands.
+    pub fn so_far(&self) -> SoFar {
+        let is_default =
+            matches!(self.call.limit_at(self.clock.tick), TimeLimit::DefaultTimeout(_));
+        let time_left = (self.timeout != Millis::MAX && !is_default).then(|| self.timeout.into());
+        SoFar { attempt: self.attempt(), time_left, effect: self.call.earlier_effect() }
+    }
+
     /// The time that is left at `now`. `None` if there is none, or the call was cancelled.
     pub fn left(&self, now: Instant) -> Option<Duration> {
         if self.cancel().is_some_and(Cancel::is_cancelled) {

@@ -6,6 +6,7 @@ mod driver;
 mod extensions;
 pub(crate) mod fault;
 pub(crate) mod head;
+pub(crate) mod hooks;
 pub(crate) mod limit;
 mod outgoing;
 mod plan;

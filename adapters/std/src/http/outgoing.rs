@@ -7,6 +7,7 @@ use redrive::{Exchange, Hop, Location};
 use url::Url;
 
 use super::head::Head;
+use super::limit::Limit;
 use super::plan::KEY;
 use super::transport::Transport;
 use crate::BoxError;
@@ -50,6 +51,11 @@ impl<H: Head> Outgoing<H> {
         self.url = self.location.take().filter(|_| !matches!(hop, Hop::First | Hop::Restart));
     }
 
+    /// The URL of the latest request, before any hook.
+    pub(super) fn uri(&self) -> Result<Uri, BoxError> {
+        self.url.as_ref().map_or_else(|| self.original.uri(), |url| Ok(url.as_str().try_into()?))
+    }
+
     /// The path of the latest request.
     #[inline]
     pub(super) fn path(&self) -> &str {
@@ -60,7 +66,7 @@ impl<H: Head> Outgoing<H> {
     #[inline]
     pub(super) fn copy(
         &self,
-        hop: Hop,
+        limit: &Limit,
         exchange: &Exchange,
         setup: &Setup,
         transport: &impl Transport<Head = H>,
@@ -76,7 +82,7 @@ impl<H: Head> Outgoing<H> {
                 headers.insert(name, HeaderValue::from_bytes(download.validator())?);
             }
         }
-        let is_foreign = matches!(hop, Hop::OtherOrigin { .. });
+        let is_foreign = matches!(limit.hop(), Hop::OtherOrigin { .. });
         if is_foreign {
             let harmless = headers.iter().filter(|(name, _)| crosses_origins(name.as_str()));
             *headers = harmless.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -85,11 +91,11 @@ impl<H: Head> Outgoing<H> {
             head.set_uri(url.as_str().try_into()?)?;
         }
         if !setup.retry.0.before_attempt.is_empty() {
-            let (call, body) = (exchange.call(), transport.bytes(&head));
+            let body = transport.bytes(&head);
             // On the way to another origin the hooks can reject, but their changes are dropped.
             let mut dropped = is_foreign.then(|| head.clone());
             setup.show_hooks(
-                call.attempts(),
+                limit.so_far(),
                 dropped.as_mut().unwrap_or(&mut head),
                 body.as_deref(),
             )?;

@@ -42,7 +42,7 @@ pub async fn send<T: Timer, X: Transport>(
         stored = rare.download.take();
     }
     let [scheme, authority, _] = head.target();
-    let server = config.origins.get(Name { scheme, authority });
+    let server = config.origins.get(Name::of_request(scheme, authority));
     let (run, mut call) = Run::start(config, options, Some(server), T::now());
     if !transport.is_replayable() {
         call = call.not_replayable();

@@ -72,7 +72,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Streaming<H,
         let Self { setup, driver, is_over, .. } = self;
         while !*is_over {
             // Each turn begins when the caller asks, or when a new response has been delivered.
-            driver.run.clock.read::<T>();
+            driver.run.clock.set(T::now());
             driver.exchange.read_on(driver.run.clock.tick);
             let step = driver.advance::<T>(setup, transport).await;
             *is_over = !matches!(step, Step::Read { .. } | Step::Deliver);

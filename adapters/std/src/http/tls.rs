@@ -1,5 +1,10 @@
 //! What a TLS library's error proves.
 
+#![cfg_attr(
+    not(feature = "rustls"),
+    allow(dead_code, unused_variables, reason = "it may know no TLS library")
+)]
+
 use std::error::Error;
 
 use redrive::{Effect, Outcome};
@@ -47,8 +52,17 @@ fn refusal(error: &(dyn Error + 'static)) -> Option<Refusal> {
             reason => of_alert(u8::try_from(reason - 1000).ok()?),
         });
     }
+    #[cfg(feature = "rustls")]
+    if let Some(error) = error.downcast_ref() {
+        return of_rustls(error);
+    }
+    None
+}
+
+#[cfg(feature = "rustls")]
+fn of_rustls(error: &rustls::Error) -> Option<Refusal> {
     use rustls::Error::*;
-    match error.downcast_ref()? {
+    match error {
         InvalidCertificate(_) | NoCertificatesPresented => Some(Refusal::Certificate),
         AlertReceived(alert) => of_alert((*alert).into()),
         InvalidMessage(_) | PeerIncompatible(_) | NoApplicationProtocol => Some(Refusal::Protocol),

@@ -62,7 +62,7 @@ pub struct Tokens(Arc<Source<dyn Fn(Freshness) -> Fetch + Send + Sync>>);
 struct Source<F: ?Sized> {
     refreshes: AtomicU64,
     /// What the latest refresh gave. It is locked for as long as one takes.
-    refreshed: async_lock::Mutex<Option<Token>>,
+    refreshed: futures_util::lock::Mutex<Option<Token>>,
     fetch: F,
 }
 

@@ -64,6 +64,11 @@ pub trait Transport {
         None
     }
 
+    /// Whether a response is known to have come from the URL that its request was sent to.
+    fn is_from_own_url(_body: &Self::Body) -> bool {
+        false
+    }
+
     /// Tells a body that blocks how long its next read may take.
     fn bound(_body: &mut Self::Body, _limit: Limit) {}
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use web_time::Instant;
+use crate::timer::Instant;
 
 /// Watches a long or rebuilt request body over a call's attempts: when it last advanced, and that
 /// a later copy is never shorter than an earlier one.

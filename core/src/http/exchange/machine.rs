@@ -419,7 +419,14 @@ impl Exchange {
                 if let Some(pieces) = self.pieces.as_mut().filter(|_| was_success && may_accept) {
                     pieces.rewind();
                 }
-                self.conclude(self.behind_redirects(self.outcome));
+                // Whoever lists a status also vouches that no write redirects to its own URL.
+                let is_vouched =
+                    answer.is_from_own_url && policy.tables.not_applied.contains(&answer.status);
+                self.conclude(if is_vouched {
+                    self.outcome
+                } else {
+                    self.behind_redirects(self.outcome)
+                });
             }
         }
         Ok(())

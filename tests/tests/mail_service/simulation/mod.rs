@@ -95,17 +95,19 @@ fn accepted(ticket: Ticket) -> Verdict {
     Verdict::Answered(Stored::new(StatusCode::ACCEPTED, ticket.0.to_vec()))
 }
 
+const TIMED: Policy = Policy::DEFAULT.attempt_timeout(Duration::from_secs(30));
+
 impl World {
     fn new(seed: u64, flaw: Option<Flaw>) -> Self {
         let mut dice = fastrand::Rng::with_seed(seed);
         let (now, key) = (START, Key::new("invoice:42").unwrap());
         let providers = PROVIDERS.map(|name| Provider {
-            policy: Policy::DEFAULT.retries(1),
+            policy: TIMED.retries(1),
             ..Provider::new(name, if dice.u8(..4) == 0 { Safety::Once } else { Safety::Keyed })
         });
         let outages = [0, 0, 0, 0, 10_000, HOUR / 4, 30 * HOUR];
         Self {
-            policy: if dice.bool() { Policy::DEFAULT } else { Policy::DEFAULT.no_deadline() },
+            policy: if dice.bool() { TIMED.deadline(Duration::from_secs(120)) } else { TIMED },
             down_until: [(); 2].map(|()| now + dice.choice(outages).unwrap()),
             rules: delivery::Rules {
                 longest_hold: Duration::from_secs(4 * 3600),
