@@ -1,29 +1,39 @@
 //! Holds what the server recorded against what a client must get right.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::iter::repeat_n;
 
-use redrive::{Effect, Key, Millis, Safety};
+use redrive::{Key, Millis, Safety};
 
-use super::trace::{Check, Ending, Exchange, Trace, Violation, Work, call_name};
+use super::calls::{CLOSURE, Owner};
+use super::effect::false_effect;
+use super::journal::Journal;
+use super::plan::Plan;
+use super::trace::{Check, Ending, Exchange, Trace, Violation, Work};
 
-/// The requests for one read or write, each with its number in the timeline.
-type Requests<'a> = [(usize, &'a Exchange)];
+/// A request, with its number in the timeline.
+pub(super) type Numbered<'a> = (usize, &'a Exchange);
+/// What went wrong, and in which calls.
+pub(super) type Finding = (String, Vec<usize>);
 
 /// The first violation of each check.
-pub(super) fn violations(trace: &Trace, operations: &[Vec<usize>], bound: usize) -> Vec<Violation> {
+pub(super) fn violations(journal: &Journal, plan: &Plan, bound: usize) -> Vec<Violation> {
+    let trace = &journal.trace;
     let numbered =
         |places: &Vec<usize>| places.iter().map(|&n| (n + 1, &trace.exchanges[n])).collect();
-    let operations: Vec<Vec<_>> = operations.iter().map(numbered).collect();
-    let in_any = |check: &dyn Fn(&Requests<'_>) -> Option<String>| {
-        operations.iter().find_map(|requests| Some((check(requests)?, vec![requests[0].1.call])))
+    let groups: Vec<Vec<_>> = journal.groups.all().iter().map(numbered).collect();
+    let by_sender: Vec<_> = groups.iter().flat_map(|group| split_by_sender(group)).collect();
+    let in_any = |groups: &[Vec<_>], check: &dyn Fn(&[Numbered<'_>]) -> Option<String>| {
+        groups.iter().find_map(|requests| Some((check(requests)?, vec![requests[0].1.call])))
     };
     let found = [
-        (Check::AppliedOnce, in_any(&applied_twice)),
-        (Check::OneKey, in_any(&changed_key).or_else(|| shared_key(&operations))),
-        (Check::SameBody, in_any(&changed_body)),
-        (Check::Hints, in_any(&came_early)),
-        (Check::RequestBound, in_any(&|requests| too_many(requests, bound))),
-        (Check::TrueEffect, false_effect(trace)),
+        (Check::AppliedOnce, applied_too_often(trace, &groups, plan)),
+        (Check::OneKey, in_any(&groups, &changed_key).or_else(|| shared_key(trace, &groups))),
+        (Check::SameBody, in_any(&groups, &changed_body)),
+        (Check::Hints, in_any(&by_sender, &came_early)),
+        (Check::RequestBound, in_any(&by_sender, &|requests| too_many(trace, requests, bound))),
+        (Check::TrueEffect, false_effect(trace, &groups, plan)),
     ];
     let violation = |(check, found): (_, Option<_>)| {
         found.map(|(message, calls)| Violation { check, message, calls })
@@ -31,50 +41,96 @@ pub(super) fn violations(trace: &Trace, operations: &[Vec<usize>], bound: usize)
     found.into_iter().filter_map(violation).collect()
 }
 
-fn writes<'a>(requests: &Requests<'a>) -> impl Iterator<Item = (usize, &'a Exchange)> + Clone {
+fn split_by_sender<'a>(requests: &[Numbered<'a>]) -> impl Iterator<Item = Vec<Numbered<'a>>> {
+    let mut senders = BTreeMap::<_, Vec<_>>::new();
+    for numbered in requests {
+        senders.entry(numbered.1.sender()).or_default().push(*numbered);
+    }
+    senders.into_values()
+}
+
+fn writes<'a>(requests: &[Numbered<'a>]) -> impl Iterator<Item = Numbered<'a>> + Clone {
     requests.iter().copied().filter(|(_, request)| request.is_write())
 }
 
-fn applied_twice(requests: &Requests<'_>) -> Option<String> {
-    let mut applied = writes(requests).filter(|(_, request)| {
-        request.work == Work::Applied && request.safety != Safety::Repeatable
-    });
-    let ((first, request), (second, _)) = (applied.next()?, applied.next()?);
-    Some(format!("{} was applied twice, by requests {first} and {second}", request.name()))
+/// One write is known by its group, by its key and body, or, if the closure means to make it
+/// several times, by being made more often than that.
+fn applied_too_often(trace: &Trace, groups: &[Vec<Numbered<'_>>], plan: &Plan) -> Option<Finding> {
+    let all: Vec<_> = (1..).zip(&trace.exchanges).collect();
+    let in_group = groups.iter().find_map(|group| over_limit(group, |_| Some(((), 1))));
+    in_group
+        .or_else(|| over_limit(&all, |it| Some(((it.key.as_ref()?.as_bytes(), &it.body), 1))))
+        .or_else(|| {
+            over_limit(&all, |it| {
+                let times = plan.repeated.get_key_value(&it.content()?)?;
+                (it.call == CLOSURE).then_some((times.0, *times.1))
+            })
+        })
 }
 
-fn changed_key(requests: &Requests<'_>) -> Option<String> {
-    let (first, request) = writes(requests).next()?;
-    let (other, _) = writes(requests).find(|(_, other)| other.key != request.key)?;
+/// `limit_of` says which write a request is, and how often that may be applied.
+fn over_limit<'a, W: Eq + Hash>(
+    requests: &[Numbered<'a>],
+    limit_of: impl Fn(&'a Exchange) -> Option<(W, usize)>,
+) -> Option<Finding> {
+    let mut seen = HashMap::<W, Vec<Numbered<'a>>>::new();
+    writes(requests).find_map(|numbered @ (number, request)| {
+        if request.times_applied == 0 || request.safety == Some(Safety::Repeatable) {
+            return None;
+        }
+        let (write, limit) = limit_of(request)?;
+        let applied = seen.entry(write).or_default();
+        applied.extend(repeat_n(numbered, request.times_applied));
+        let (first, _) = applied.first().filter(|_| applied.len() > limit)?;
+        let how = match limit {
+            1 if *first == number => format!("twice, by request {number} and its copy"),
+            1 => format!("twice, by requests {first} and {number}"),
+            _ => format!("{} times, and only {limit} times with no faults", applied.len()),
+        };
+        let calls = applied.iter().map(|(_, request)| request.call).collect();
+        Some((format!("{} was applied {how}", request.name()), calls))
+    })
+}
+
+/// A new key is harmless as long as nothing is applied under an earlier one.
+fn changed_key(requests: &[Numbered<'_>]) -> Option<String> {
+    let mut writes = writes(requests);
+    let (first, request) = writes.find(|(_, request)| request.work == Work::Applied)?;
+    let (other, _) = writes.find(|(_, other)| other.key != request.key)?;
     Some(format!("requests {first} and {other} are one {} but differ in their key", request.name()))
 }
 
-/// The same request with the same key in a later call is that write again, which is allowed.
-fn shared_key(operations: &[Vec<(usize, &Exchange)>]) -> Option<(String, Vec<usize>)> {
-    let mut owners = HashMap::<&[u8], (usize, &Exchange)>::new();
-    for requests in operations {
-        let Some((number, write)) = writes(requests).find(|(_, it)| it.body_is_whole) else {
-            continue;
-        };
-        let Some(key) = write.key.as_ref().map(Key::as_bytes) else { continue };
-        if let Some((first, owner)) = owners.get(key)
-            && (&owner.target, &owner.body) != (&write.target, &write.body)
-        {
-            let message =
-                format!("requests {first} and {number} are different writes with one key");
-            return Some((message, vec![owner.call, write.call]));
+/// The same request with the same key in a later call is that write again, which is allowed,
+/// unless the test has named the two as different operations.
+fn shared_key(trace: &Trace, groups: &[Vec<Numbered<'_>>]) -> Option<Finding> {
+    let differ = |one: &Exchange, other: &Exchange| {
+        let owners = (trace.calls.owner(one.call), trace.calls.owner(other.call));
+        matches!(owners, (Owner::Operation(one), Owner::Operation(other)) if one != other)
+            || (&one.target, &one.body) != (&other.target, &other.body)
+    };
+    let mut holders = HashMap::<&[u8], Numbered<'_>>::new();
+    for requests in groups {
+        let keyed = writes(requests).filter(|(_, write)| write.body_is_whole);
+        let keyed = keyed.filter_map(|it| Some((it.1.key.as_ref()?.as_bytes(), it)));
+        for (key, (number, write)) in keyed.clone() {
+            if let Some((first, holder)) = holders.get(key)
+                && differ(holder, write)
+            {
+                let message =
+                    format!("requests {first} and {number} are different writes with one key");
+                return Some((message, vec![holder.call, write.call]));
+            }
         }
         // A key is free again if nothing was done under it, as after a redirect.
-        if requests.iter().any(|(_, request)| request.work == Work::Applied) {
-            owners.insert(key, (number, write));
-        }
+        holders.extend(keyed.filter(|(_, (_, write))| write.work == Work::Applied));
     }
     None
 }
 
-fn changed_body(requests: &Requests<'_>) -> Option<String> {
-    let mut longest: Option<(usize, &Exchange)> = None;
-    for (number, request) in writes(requests) {
+/// A write that starts afresh with a new key may have a new body too.
+fn changed_body(requests: &[Numbered<'_>]) -> Option<String> {
+    let mut longest = HashMap::<Option<&[u8]>, Numbered<'_>>::new();
+    for &(number, request) in requests {
         let (name, length) = (|| request.name(), request.body.len());
         if let Some(declared) = request.false_length {
             let name = name();
@@ -82,10 +138,14 @@ fn changed_body(requests: &Requests<'_>) -> Option<String> {
                 "request {number}, {name}, declared {declared} bytes and sent {length}"
             ));
         }
+        if !request.is_write() {
+            continue;
+        }
         // Of a body that was cut, only the start is known.
         let starts =
             |part: &Exchange, of: &Exchange| !part.body_is_whole && of.body.starts_with(&part.body);
-        match longest {
+        let key = request.key.as_ref().map(Key::as_bytes);
+        match longest.get(&key) {
             Some((_, known)) if known.body == request.body || starts(request, known) => {}
             Some((first, known)) if !starts(known, request) => {
                 return Some(format!(
@@ -95,13 +155,13 @@ fn changed_body(requests: &Requests<'_>) -> Option<String> {
                     known.body.len(),
                 ));
             }
-            _ => longest = Some((number, request)),
+            _ => _ = longest.insert(key, (number, request)),
         }
     }
     None
 }
 
-fn came_early(requests: &Requests<'_>) -> Option<String> {
+fn came_early(requests: &[Numbered<'_>]) -> Option<String> {
     requests.iter().enumerate().find_map(|(n, (hinted, request))| {
         let (told, Ending::Answered(_, Some(hint))) = request.ended? else { return None };
         let wait = told..told.saturating_add(hint);
@@ -113,27 +173,7 @@ fn came_early(requests: &Requests<'_>) -> Option<String> {
     })
 }
 
-fn too_many(requests: &Requests<'_>, bound: usize) -> Option<String> {
+fn too_many(trace: &Trace, requests: &[Numbered<'_>], bound: usize) -> Option<String> {
     let (_, last) = requests.last().filter(|_| requests.len() > bound)?;
-    Some(format!("{} sent {} more than {bound} times", call_name(last.call), last.name()))
-}
-
-fn false_effect(trace: &Trace) -> Option<(String, Vec<usize>)> {
-    // For each call that tried to write: a request that was applied, and whether any was replayed.
-    let mut calls = vec![None; trace.reports.len()];
-    for (n, request) in trace.exchanges.iter().enumerate().filter(|(_, it)| it.is_write()) {
-        let (applied, replayed) = calls[request.call].get_or_insert((None, false));
-        *applied = applied.or((request.work == Work::Applied).then_some(n + 1));
-        *replayed |= request.work == Work::Replayed;
-    }
-    calls.into_iter().zip(&trace.reports).enumerate().find_map(|(call, (done, reported))| {
-        let (reported, truth) = match ((*reported)?, done?) {
-            (it @ Effect::NotApplied, (Some(n), _)) => {
-                (it, format!("the server applied request {n}"))
-            }
-            (it @ Effect::Applied, (None, false)) => (it, "the server applied nothing".into()),
-            _ => return None,
-        };
-        Some((format!("{} reported that {reported}, but {truth}", call_name(call)), vec![call]))
-    })
+    Some(format!("{} sent {} more than {bound} times", trace.calls.name(last.call), last.name()))
 }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use http::header::CONTENT_LENGTH;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
-use redrive::{Answer, Key, Policy, Safety};
-use redrive_server::ledger::{HeaderError, key_of};
+use redrive::{Answer, Policy, Safety};
 use redrive_std::BoxError;
 use redrive_std::adapter::Fault;
 use tokio::time::sleep;
 
 use super::keys::error;
+use super::settings::{KeySource, Meaning};
 use super::trace::Ending;
 use super::work::{Backend, lock, wall_clock};
 use super::{FaultyBody, ServerFault};
@@ -36,25 +36,30 @@ pub(super) struct Flight {
     ending: Ending,
 }
 
-fn key_under(name: &HeaderName, headers: &HeaderMap) -> Result<Option<Key>, HeaderError> {
-    let usual = |value: &http::HeaderValue| (HeaderName::from_static(Key::HEADER), value.clone());
-    key_of(&headers.get_all(name).iter().map(usual).collect())
-}
-
 impl Flight {
     /// Without a `head` it is a bare connection, which must be due to be refused.
     pub(super) fn start(backend: Arc<Backend>, head: Option<&Parts>) -> Self {
-        let settings = &backend.settings;
-        let key = head.map_or(Ok(None), |head| key_under(&settings.key_header, &head.headers));
-        let safety =
-            head.map_or(Safety::Read, |head| (settings.safety)(&head.method, head.uri.path()));
-        let target = head.map(|head| (head.method.clone(), head.uri.clone()));
-        let key_is_bad = key.is_err() && settings.honours_keys;
         let mut journal = lock(&backend.journal);
-        let place = journal.sent(target, key.unwrap_or_default(), safety);
+        let place = journal.sent(head.map(|head| (head.method.clone(), head.uri.clone())));
         let fault = journal.trace.exchanges[place].fault;
         drop(journal);
-        Self { backend, place, fault, key_is_bad, filed: false, ending: Ending::Abandoned }
+        let ending = Ending::Abandoned;
+        let mut flight = Self { backend, place, fault, key_is_bad: false, filed: false, ending };
+        if let Some(head) = head {
+            flight.interpret(head, None);
+        }
+        flight
+    }
+
+    /// Notes the request's key and safety, if enough of it has come.
+    fn interpret(&mut self, head: &Parts, body: Option<&Bytes>) {
+        let settings = &self.backend.settings;
+        let Some(Meaning { key, safety }) = settings.meaning(head, body) else { return };
+        self.key_is_bad = key.is_err() && settings.honours_keys;
+        let exchange = &mut lock(&self.backend.journal).trace.exchanges[self.place];
+        exchange.key = key.unwrap_or_default();
+        exchange.key_is_in_content = matches!(settings.key, KeySource::Request(_));
+        exchange.safety = Some(safety);
     }
 
     pub(super) async fn finish<B: Body<Error: Into<BoxError>>>(
@@ -67,6 +72,9 @@ impl Flight {
         }
         let is_head = head.method == Method::HEAD;
         let body = self.receive(&head.headers, body).await;
+        if let Ok(Some(body)) = &body {
+            self.interpret(&head, Some(body));
+        }
         self.file();
         let response = match body.inspect_err(|_| self.ending = Ending::Reset)? {
             Some(body) => self.respond(Request::from_parts(head, body)).await,
@@ -139,10 +147,18 @@ impl Flight {
             Some(ServerFault::Throttled(hint)) => return fails(429, Some(hint)),
             Some(ServerFault::Unavailable(hint)) => return fails(503, Some(hint)),
             Some(ServerFault::Outage(_)) => return fails(503, None),
+            _ if self.token_has_expired(request.headers()) => {
+                return Some(error(StatusCode::UNAUTHORIZED, "token_expired", None));
+            }
             _ if self.key_is_bad => {
                 return Some(error(StatusCode::BAD_REQUEST, "idempotency_key_invalid", None));
             }
             Some(ServerFault::Slow(time)) => time,
+            Some(ServerFault::Twice) => {
+                // The first takes long enough to be running still when the second is admitted.
+                drop(self.backend.work(self.place, request.clone(), ROUND_TRIP));
+                ROUND_TRIP
+            }
             _ => Duration::ZERO,
         };
         let response = self.backend.work(self.place, request, takes).await.ok()?;
@@ -151,6 +167,15 @@ impl Flight {
             Some(ServerFault::ErrorAfter(status)) => fails(status, None),
             _ => Some(response),
         }
+    }
+
+    fn token_has_expired(&self, headers: &HeaderMap) -> bool {
+        let (token, mut expired) = (headers.get(AUTHORIZATION), lock(&self.backend.expired_tokens));
+        if self.fault == Some(ServerFault::TokenExpired) {
+            expired.extend(token.cloned());
+            return true;
+        }
+        token.is_some_and(|token| expired.contains(token))
     }
 
     fn deliver(

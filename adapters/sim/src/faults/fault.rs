@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-/// One step of a script: how the server fails the next request.
+/// One step of a script: how the next request fails, or when the client crashes.
 ///
 /// Its text, which is given with each, is what `REDRIVE_FAULTS` lists. Times there are seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,20 @@ pub enum ServerFault {
     Unavailable(Duration),
     /// `outage:T`. This request gets a 503, and so does every other for this long.
     Outage(Duration),
+    /// `twice`. The request arrives twice at once, and the client gets the second one's answer.
+    /// Seeds draw it after [`duplicating_requests`](super::FaultTest::duplicating_requests).
+    Twice,
+    /// `token-expired`. This request gets a 401, and so does every later one with the same
+    /// `Authorization`. Seeds draw it after [`expiring_tokens`](super::FaultTest::expiring_tokens).
+    TokenExpired,
+    /// `crash:N:T`. The client crashes, and requests are served well until it does. Seeds draw it
+    /// for a client in [`restarting`](super::FaultyServer::restarting).
+    Crash {
+        /// How many awaits it gets past first, from when the step before was used.
+        after: u32,
+        /// How long it takes to start again.
+        down: Duration,
+    },
 }
 
 impl fmt::Display for ServerFault {
@@ -51,6 +65,9 @@ impl fmt::Display for ServerFault {
             Self::Throttled(hint) => write!(f, "throttled:{}", hint.as_secs_f64()),
             Self::Unavailable(hint) => write!(f, "unavailable:{}", hint.as_secs_f64()),
             Self::Outage(time) => write!(f, "outage:{}", time.as_secs_f64()),
+            Self::Twice => f.write_str("twice"),
+            Self::TokenExpired => f.write_str("token-expired"),
+            Self::Crash { after, down } => write!(f, "crash:{after}:{}", down.as_secs_f64()),
         }
     }
 }
@@ -78,6 +95,12 @@ fn parse(text: &str) -> Option<ServerFault> {
         ("throttled", text) => ServerFault::Throttled(time(text)?),
         ("unavailable", text) => ServerFault::Unavailable(time(text)?),
         ("outage", text) => ServerFault::Outage(time(text)?),
+        ("twice", "") => ServerFault::Twice,
+        ("token", "expired") => ServerFault::TokenExpired,
+        ("crash", text) => {
+            let (after, down) = text.split_once(':')?;
+            ServerFault::Crash { after: after.parse().ok()?, down: time(down)? }
+        }
         (text, "before") => ServerFault::ErrorBefore(status(text)?),
         (text, "after") => ServerFault::ErrorAfter(status(text)?),
         _ => return None,
@@ -93,7 +116,8 @@ impl fmt::Display for ParseFaultError {
         write!(
             f,
             "{:?} is not a fault such as ok:1, refused, cut-request, lost-before, lost-after, \
-             cut-response, slow:40, 503-before, 502-after, throttled:2, unavailable:2 or outage:60",
+             cut-response, slow:40, 503-before, 502-after, throttled:2, unavailable:2, outage:60, \
+             twice, token-expired or crash:3:60",
             self.0
         )
     }

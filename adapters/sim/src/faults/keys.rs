@@ -21,10 +21,10 @@ pub(super) struct Keys {
 pub(super) struct Reservation(Slot, Claim);
 
 impl Keys {
-    pub(super) fn new() -> Self {
-        let mut rules = Rules::DEFAULT;
-        // This server never crashes, so its leases need no renewing.
-        rules.lease = rules.key_lifetime;
+    pub(super) fn new(lifetime: Option<Duration>) -> Self {
+        let key_lifetime = lifetime.unwrap_or(Rules::DEFAULT.key_lifetime);
+        // This server never crashes, so its leases never end.
+        let rules = Rules { key_lifetime, lease: Duration::MAX, ..Rules::DEFAULT };
         Self { rules, records: Table::default() }
     }
 
@@ -71,7 +71,8 @@ impl Keys {
     }
 
     fn put(&mut self, slot: Slot, record: Record, now: UnixTime) {
-        let expires = now.as_millis() + self.rules.retention(&record).as_millis() as i64;
+        let kept = i64::try_from(self.rules.retention(&record).as_millis()).unwrap_or(i64::MAX);
+        let expires = now.as_millis().saturating_add(kept);
         self.records.put(slot, record, UnixTime::from_millis(expires));
     }
 }

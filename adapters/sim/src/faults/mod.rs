@@ -9,32 +9,44 @@
 //! use redrive_tokio::{Body, Driver};
 //!
 //! FaultTest::new().seeds(50).run(async |server| {
-//!     let driver = Driver::new(server.retry(Policy::DEFAULT));
+//!     let driver = Driver::new(server.retry(Policy::DEFAULT)).direct();
 //!     let order = http::Request::post("http://shop/orders").extension(Safety::Keyed);
 //!     driver.send(order.body(Body::from("7")).unwrap(), |request| server.send(request)).await
 //! });
 //! ```
 
 mod body;
+mod calls;
 mod check;
+mod coverage;
+mod crash;
+mod effect;
 mod exchange;
 mod fault;
+mod groups;
 mod journal;
 mod keys;
 #[cfg(feature = "reqwest")]
 mod middleware;
 #[cfg(feature = "embedded")]
 mod network;
+mod panics;
+mod plan;
+mod play;
 mod reported;
 mod search;
 mod server;
 #[cfg(feature = "tower")]
 mod service;
+mod settings;
+mod shrink;
 mod test;
+mod timeline;
 mod trace;
 mod work;
 
 pub use body::FaultyBody;
+pub use coverage::Coverage;
 pub use fault::{ParseFaultError, ServerFault};
 #[cfg(feature = "embedded")]
 pub use network::FaultyConnection;

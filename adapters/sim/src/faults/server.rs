@@ -1,6 +1,5 @@
 //! The handle through which a test reaches the server.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -13,6 +12,7 @@ use http_body::Body;
 use redrive::{Key, Policy, Tick};
 use redrive_std::{BoxError, Retry};
 
+use super::crash::Process;
 use super::exchange::Flight;
 use super::work::{Backend, lock, wall_clock};
 use super::{FaultyBody, Reported, Trace};
@@ -28,12 +28,15 @@ use super::{FaultyBody, Reported, Trace};
 #[derive(Clone)]
 pub struct FaultyServer {
     pub(super) backend: Arc<Backend>,
-    entropy: Arc<Mutex<Rng>>,
+    pub(super) entropy: Arc<Mutex<Rng>>,
+    /// The client that holds this handle, if it may crash.
+    pub(super) process: Option<Arc<Process>>,
 }
 
 impl FaultyServer {
     pub(super) fn new(backend: Backend, seed: u64) -> Self {
-        Self { backend: Arc::new(backend), entropy: Arc::new(Mutex::new(Rng::with_seed(seed))) }
+        let entropy = Arc::new(Mutex::new(Rng::with_seed(seed)));
+        Self { backend: Arc::new(backend), entropy, process: None }
     }
 
     /// Sends one request. A round trip takes 20 ms, and no redirect is followed.
@@ -46,7 +49,9 @@ impl FaultyServer {
         request: Request<B>,
     ) -> impl Future<Output = io::Result<Response<FaultyBody>>> + use<B> {
         let (backend, (head, body)) = (Arc::clone(&self.backend), request.into_parts());
-        async move { Flight::start(backend, Some(&head)).finish(head, body).await }
+        self.while_alive(
+            async move { Flight::start(backend, Some(&head)).finish(head, body).await },
+        )
     }
 
     /// Does the work with `handler` from now on. Until then every request succeeds, with a body
@@ -54,6 +59,10 @@ impl FaultyServer {
     ///
     /// A response below 400 counts as applied, but for a 307, a 308, or one that has
     /// `idempotent-replayed: true`.
+    ///
+    /// The server honours keys before the handler runs, and answers 409 to a copy of a request
+    /// that is still running. For a handler that honours them itself, use
+    /// [`ignoring_keys`](super::FaultTest::ignoring_keys).
     pub fn handler<F, B>(&self, handler: impl Fn(Request<Bytes>) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Response<B>> + Send + 'static,
@@ -65,28 +74,53 @@ impl FaultyServer {
         }));
     }
 
-    /// Marks `call` as one call of several in a test, so that it is checked by itself.
+    /// Marks `call` as one call of several in a test, so that it is checked by itself. The test's
+    /// closure counts as a call too.
+    ///
+    /// Within a call, writes with one method and address are taken for retries of each other. If
+    /// the run with no faults sends several there, they are told apart by their keys and bodies.
     ///
     /// Calls may run at the same time, unless they send from tasks that they spawn.
     pub async fn call<R: Reported>(&self, call: impl Future<Output = R>) -> R {
+        self.while_alive(self.marked(None, call)).await
+    }
+
+    /// Marks `part` as work on the business operation `name`, such as `"pay invoice 7"`. Use the
+    /// same name wherever that work goes on: in another call, in a task, or after a restart.
+    ///
+    /// The operation may apply one write for each method and path, whatever the keys, bodies and
+    /// hosts of its requests. Give two writes to one path two names; the innermost name counts.
+    ///
+    /// The last part to report an effect speaks for the whole operation, so let a part return `()`
+    /// if it knows only of its own attempt. Hints and the bound on requests hold for each part.
+    ///
+    /// A task that a part spawns needs no mark, as long as no other operation is under way.
+    pub async fn operation<R: Reported>(
+        &self,
+        name: impl fmt::Display,
+        part: impl Future<Output = R>,
+    ) -> R {
+        let name = name.to_string().into();
+        self.while_alive(self.marked(Some(name), part)).await
+    }
+
+    async fn marked<R: Reported>(
+        &self,
+        name: Option<Arc<str>>,
+        work: impl Future<Output = R>,
+    ) -> R {
         struct Open<'a>(&'a Backend, usize);
         impl Drop for Open<'_> {
             fn drop(&mut self) {
-                lock(&self.0.journal).end_call(self.1);
+                lock(&self.0.journal).trace.calls.close(self.1);
             }
         }
 
-        let journal = || lock(&self.backend.journal);
-        let (open, mut call) = (Open(&self.backend, journal().begin_call()), pin!(call));
-        let result = poll_fn(|context| {
-            let outer = journal().polling.replace(open.1);
-            let poll = call.as_mut().poll(context);
-            journal().polling = outer;
-            poll
-        })
-        .await;
+        let call = lock(&self.backend.journal).trace.calls.begin(name);
+        let _open = Open(&self.backend, call);
+        let result = self.backend.polled_as(Some(call), pin!(work)).await;
         let effect = result.reported_effect();
-        journal().report(open.1, effect);
+        lock(&self.backend.journal).report(call, effect);
         result
     }
 

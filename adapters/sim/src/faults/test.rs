@@ -1,64 +1,53 @@
 //! Runs a user's code against the server, once for each seed.
 
-use std::collections::HashSet;
 use std::ops::RangeInclusive;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use http::{HeaderName, Method};
-use redrive::{Key, Safety};
-use tokio::task::LocalSet;
-use tokio::time::sleep;
+use bytes::Bytes;
+use http::{HeaderName, Method, Request};
+use redrive::Safety;
 
 use super::check::violations;
-use super::journal::{Endpoint, Journal};
+use super::journal::Journal;
+use super::panics::Quiet;
+use super::plan::Plan;
+use super::play::play;
 use super::search::Search;
-use super::work::{Backend, Settings, lock, panic_text};
-use super::{Check, FaultyServer, Reported, ServerFault, Trace};
+use super::settings::{KeySource, SafetySource, Settings};
+use super::shrink::shrink;
+use super::{Check, Coverage, FaultyServer, Reported, ServerFault, Trace};
 use crate::seeds::{chosen_seed, variable};
-
-/// A run that has not ended after this much virtual time never will.
-const MOST_DAYS: u64 = 30;
-/// How long the server stays up after the test, for retries from tasks that it left running.
-const AFTERMATH: Duration = Duration::from_secs(120);
 
 /// A test of a client under faults. See the [module](super) for an example.
 ///
 /// Each run has a new tokio runtime with paused time, so use it in a plain `#[test]`. The first
 /// run has no faults, and shows what the client means to send.
+///
+/// Panics in your code are printed only under a [script](FaultTest::script), as in a replay. To
+/// keep the others quiet, the first test wraps the process's panic hook.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FaultTest {
     seeds: RangeInclusive<u64>,
     script: Option<Vec<ServerFault>>,
+    /// The faults that seeds draw only because the test has asked for them.
+    extra: Vec<ServerFault>,
     skipped: Vec<Check>,
     settings: Settings,
-}
-
-/// What the run with no faults showed.
-struct Healthy {
-    trace: Trace,
-    batched: HashSet<Endpoint>,
-}
-
-/// RFC 9110, section 9.2.
-fn by_method(method: &Method, _: &str) -> Safety {
-    match (method.is_safe(), method.is_idempotent()) {
-        (true, _) => Safety::Read,
-        (_, true) => Safety::Repeatable,
-        _ => Safety::Once,
-    }
 }
 
 impl FaultTest {
     /// Seeds 1 to 1,000, against a server that honours `Idempotency-Key`.
     pub fn new() -> Self {
-        let key_header = HeaderName::from_static(Key::HEADER);
-        let settings =
-            Settings { honours_keys: true, key_header, safety: by_method, max_requests: 10 };
-        Self { seeds: 1..=1000, script: None, skipped: Vec::new(), settings }
+        Self {
+            seeds: 1..=1000,
+            script: None,
+            extra: Vec::new(),
+            skipped: Vec::new(),
+            settings: Settings::new(),
+        }
     }
 
     /// Runs seeds 1 to `count`.
@@ -78,17 +67,73 @@ impl FaultTest {
         self
     }
 
+    /// Makes the server forget a key this long after its work, and lets outages and crashes last
+    /// longer than that, for lifetimes of up to a year. Unless it is set, keys are kept for 24
+    /// hours and no fault lasts over 10 minutes.
+    ///
+    /// # Panics
+    /// If it is zero.
+    #[track_caller]
+    pub fn key_lifetime(mut self, lifetime: Duration) -> Self {
+        assert!(!lifetime.is_zero(), "the lifetime of keys is zero; use `ignoring_keys` for that");
+        self.settings.key_lifetime = Some(lifetime);
+        self
+    }
+
+    /// Lets a request arrive [twice](ServerFault::Twice), as through a proxy that retries. No
+    /// write passes then unless it has a key or is repeatable.
+    pub fn duplicating_requests(mut self) -> Self {
+        self.extra.push(ServerFault::Twice);
+        self
+    }
+
+    /// Lets the token in a request's `Authorization` [expire](ServerFault::TokenExpired). Any new
+    /// value is valid, such as one from [`FaultyServer::key`].
+    pub fn expiring_tokens(mut self) -> Self {
+        self.extra.push(ServerFault::TokenExpired);
+        self
+    }
+
     /// Reads keys from this header instead of `Idempotency-Key`.
     pub fn key_header(mut self, name: HeaderName) -> Self {
-        self.settings.key_header = name;
+        self.settings.key = KeySource::Header(name);
+        self
+    }
+
+    /// Finds a request's key with `find`, for an API that has it in the body or the query. It is
+    /// given only requests that came whole.
+    ///
+    /// ```
+    /// let test = redrive_sim::faults::FaultTest::new().key_from(|request| {
+    ///     let mut fields = std::str::from_utf8(request.body()).ok()?.split('&');
+    ///     fields.find_map(|field| field.strip_prefix("idempotency_key=")).map(String::from)
+    /// });
+    /// ```
+    pub fn key_from(mut self, find: fn(&Request<Bytes>) -> Option<String>) -> Self {
+        self.settings.key = KeySource::Request(find);
         self
     }
 
     /// Says what a second copy of a request with this method and path would do. A `Read` is no
     /// write, and a `Repeatable` write may be applied twice. Unless set, that is as HTTP says:
-    /// PUT and DELETE are repeatable, and POST and PATCH are not.
+    /// PUT and DELETE are repeatable, and POST and PATCH are not. Call a login a `Read`.
     pub fn safety(mut self, of: fn(&Method, &str) -> Safety) -> Self {
-        self.settings.safety = of;
+        self.settings.safety = SafetySource::MethodAndPath(of);
+        self
+    }
+
+    /// In place of [`FaultTest::safety`], judges by the whole request, for an API such as GraphQL
+    /// whose reads are POSTs too. It is given only requests that came whole.
+    ///
+    /// ```
+    /// use redrive::Safety;
+    ///
+    /// let test = redrive_sim::faults::FaultTest::new().safety_from(|request| {
+    ///     if request.body().starts_with(b"query") { Safety::Read } else { Safety::Once }
+    /// });
+    /// ```
+    pub fn safety_from(mut self, of: fn(&Request<Bytes>) -> Safety) -> Self {
+        self.settings.safety = SafetySource::Request(of);
         self
     }
 
@@ -104,8 +149,7 @@ impl FaultTest {
         self
     }
 
-    /// Runs `client` under each seed. It is one call, unless it marks its own with
-    /// [`FaultyServer::call`].
+    /// Runs `client` under each seed, and prints its [`Coverage`].
     ///
     /// `REDRIVE_SEED` and `REDRIVE_FAULTS`, if they are set, choose the seed and the script.
     ///
@@ -122,10 +166,14 @@ impl FaultTest {
             let script: Result<_, _> = list.split(',').map(str::parse).collect();
             test.script = Some(script.unwrap_or_else(|error| panic!("in REDRIVE_FAULTS, {error}")));
         }
-        if let Err(trace) = test.check(client) {
-            // The test harness names each thread after its test.
-            let name = thread::current().name().filter(|name| *name != "main").map(String::from);
-            panic!("{trace} cargo test {}", name.unwrap_or_default());
+        match test.check(client) {
+            Ok(coverage) => println!("{coverage}"),
+            Err(trace) => {
+                // The test harness names each thread after its test.
+                let thread = thread::current();
+                let name = thread.name().filter(|name| *name != "main");
+                panic!("{trace} cargo test {}", name.unwrap_or_default());
+            }
         }
     }
 
@@ -136,90 +184,84 @@ impl FaultTest {
     pub fn check<R: Reported>(
         &self,
         client: impl AsyncFn(FaultyServer) -> R,
-    ) -> Result<(), Box<Trace>> {
-        let Healthy { trace, batched } = self.healthy(*self.seeds.start(), &client);
+    ) -> Result<Coverage, Box<Trace>> {
+        let (healthy, plan) = self.healthy(*self.seeds.start(), &client);
         // A scripted test may assert what only its faults bring about.
-        if !trace.violations.is_empty() && (self.script.is_none() || trace.exchanges.is_empty()) {
-            return Err(trace.into());
+        if !healthy.violations.is_empty() && (self.script.is_none() || plan.requests == 0) {
+            return Err(healthy.into());
         }
-        let search = Search::new(trace.exchanges.len());
+        let (search, mut coverage) = (self.search(&plan), Coverage::default());
         for seed in self.seeds.clone() {
-            let play =
-                |script: &[ServerFault]| self.play(seed, script, Some(&batched), &client).trace;
+            let play = |script: &[ServerFault]| self.faulty(seed, script, &plan, &client);
             let trace = play(&self.script.clone().unwrap_or_else(|| search.script(seed)));
             match (trace.violations.is_empty(), &self.script) {
-                (true, _) => {}
+                (true, _) => coverage.add(&trace),
                 (false, Some(_)) => return Err(trace.into()),
-                (false, None) => return Err(search.shrink(trace, play).into()),
+                (false, None) => return Err(shrink(&search, trace, play).into()),
             }
         }
-        Ok(())
+        Ok(coverage)
     }
 
     /// The run of one seed, whether or not it fails a check.
     pub fn trace<R: Reported>(&self, seed: u64, client: impl AsyncFn(FaultyServer) -> R) -> Trace {
-        let Healthy { trace, batched } = self.healthy(seed, &client);
-        let drawn = || Search::new(trace.exchanges.len()).script(seed);
-        self.play(seed, &self.script.clone().unwrap_or_else(drawn), Some(&batched), &client).trace
+        let (_, plan) = self.healthy(seed, &client);
+        let script = self.script.clone().unwrap_or_else(|| self.search(&plan).script(seed));
+        self.faulty(seed, &script, &plan, &client)
     }
 
-    fn healthy<R: Reported>(&self, seed: u64, client: &impl AsyncFn(FaultyServer) -> R) -> Healthy {
-        let mut journal = self.play(seed, &[], None, client);
-        if journal.trace.exchanges.is_empty() {
-            journal.spoil("the test sent nothing to the server, so nothing was checked".into());
-        }
-        Healthy { batched: journal.batched_endpoints(), trace: journal.trace }
+    fn search(&self, plan: &Plan) -> Search {
+        Search::new(plan, &self.extra, self.settings.key_lifetime)
     }
 
-    fn play<R: Reported>(
+    fn healthy<R: Reported>(
         &self,
         seed: u64,
-        script: &[ServerFault],
-        batched: Option<&HashSet<Endpoint>>,
         client: &impl AsyncFn(FaultyServer) -> R,
-    ) -> Journal {
+    ) -> (Trace, Arc<Plan>) {
         assert!(
             tokio::runtime::Handle::try_current().is_err(),
             "a FaultTest starts its own runtimes: use #[test] instead of #[tokio::test]"
         );
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        let runtime = builder.enable_time().start_paused(true).build().expect("it needs no I/O");
-        let _in_its_time = runtime.enter();
-        let journal = Journal::new(seed, script, batched.cloned());
+        let _quiet = Quiet::new();
+        let mut journal = play(self.settings_in_force(), seed, &[], None, client);
+        if journal.trace.exchanges.is_empty() {
+            journal.spoil("the test sent nothing to the server, so nothing was checked".into());
+        }
+        let plan = Plan::of(&journal);
+        (self.judge(journal, &plan), Arc::new(plan))
+    }
+
+    fn faulty<R: Reported>(
+        &self,
+        seed: u64,
+        script: &[ServerFault],
+        plan: &Arc<Plan>,
+        client: &impl AsyncFn(FaultyServer) -> R,
+    ) -> Trace {
+        let _quiet = self.script.is_none().then(Quiet::new);
+        let mut journal =
+            play(self.settings_in_force(), seed, script, Some(Arc::clone(plan)), client);
+        if plan.awaits == 0 && script.iter().any(|it| matches!(it, ServerFault::Crash { .. })) {
+            journal.spoil("the script has a crash, but no client is in `server.restarting`".into());
+        }
+        self.judge(journal, plan)
+    }
+
+    fn settings_in_force(&self) -> Settings {
         let mut settings = self.settings.clone();
         if self.skipped.contains(&Check::RequestBound) {
             settings.max_requests = usize::MAX;
         }
-        let server = FaultyServer::new(Backend::new(settings, journal), seed);
-        let (backend, tasks) = (Arc::clone(&server.backend), LocalSet::new());
-        let ran = AssertUnwindSafe(|| tasks.block_on(&runtime, to_the_end(server, client)));
-        if let Err(panic) = panic::catch_unwind(ran) {
-            lock(&backend.journal).spoil(format!("the test panicked: {}", panic_text(&*panic)));
-        }
-        // A handler that holds the server would keep both alive.
-        lock(&backend.handler).take();
-        let mut journal = lock(&backend.journal).clone();
-        let found = violations(&journal.trace, &journal.operations, self.settings.max_requests);
-        journal.trace.violations.splice(..0, found);
-        journal.trace.violations.retain(|violation| !self.skipped.contains(&violation.check));
-        journal
+        settings
     }
-}
 
-async fn to_the_end<R: Reported>(server: FaultyServer, client: &impl AsyncFn(FaultyServer) -> R) {
-    let backend = &server.backend;
-    let whole = async {
-        server.call(async { client(server.clone()).await }).await;
-        sleep(AFTERMATH).await;
-        backend.settle().await;
-    };
-    tokio::select! {
-        biased;
-        () = backend.stop.notified() => {}
-        () = whole => {}
-        () = sleep(Duration::from_secs(MOST_DAYS * 86_400)) => {
-            lock(&backend.journal).spoil(format!("the test had not ended after {MOST_DAYS} days"));
-        }
+    fn judge(&self, journal: Journal, plan: &Plan) -> Trace {
+        let found = violations(&journal, plan, self.settings.max_requests);
+        let mut trace = journal.trace;
+        trace.violations.splice(..0, found);
+        trace.violations.retain(|violation| !self.skipped.contains(&violation.check));
+        trace
     }
 }
 

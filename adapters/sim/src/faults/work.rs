@@ -1,32 +1,26 @@
 //! The server behind the faults: its keys and its handler.
 
-use std::any::Any;
+use std::collections::HashSet;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderName, Method, Request, Response, StatusCode};
-use redrive::Safety;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::journal::Journal;
 use super::keys::{Keys, REPLAYED, error, json};
+use super::panics;
+use super::settings::Settings;
 use super::trace::Work;
 use crate::client::DATE;
 
 pub(super) type Handler =
     dyn Fn(Request<Bytes>) -> Pin<Box<dyn Future<Output = Response<Bytes>> + Send>> + Send + Sync;
-
-#[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub(super) honours_keys: bool,
-    pub(super) key_header: HeaderName,
-    pub(super) safety: fn(&Method, &str) -> Safety,
-    pub(super) max_requests: usize,
-}
 
 /// What every handle on one run's server shares.
 pub(super) struct Backend {
@@ -36,6 +30,7 @@ pub(super) struct Backend {
     pub(super) handler: Mutex<Option<Arc<Handler>>>,
     /// Told when the client has sent so much that the run should end.
     pub(super) stop: Notify,
+    pub(super) expired_tokens: Mutex<HashSet<HeaderValue>>,
     keys: Mutex<Keys>,
     /// Each piece of work under way holds one of its receivers.
     working: watch::Sender<()>,
@@ -46,11 +41,6 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let owned = panic.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message")
-}
-
 /// The wall clock of a run that began at `start`.
 pub(super) fn wall_clock(start: Instant) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(DATE) + start.elapsed()
@@ -59,18 +49,35 @@ pub(super) fn wall_clock(start: Instant) -> SystemTime {
 impl Backend {
     pub(super) fn new(settings: Settings, journal: Journal) -> Self {
         Self {
+            keys: Mutex::new(Keys::new(settings.key_lifetime)),
             settings,
             start: Instant::now(),
             journal: Mutex::new(journal),
             handler: Mutex::new(None),
             stop: Notify::new(),
-            keys: Mutex::new(Keys::new()),
+            expired_tokens: Mutex::default(),
             working: watch::Sender::new(()),
         }
     }
 
     pub(super) async fn settle(&self) {
         self.working.closed().await;
+    }
+
+    /// Runs `work` so that its requests count as those of `call`, or else of a spawned task.
+    pub(super) async fn polled_as<T>(
+        &self,
+        call: Option<usize>,
+        mut work: impl Future<Output = T> + Unpin,
+    ) -> T {
+        let swap = |call| std::mem::replace(&mut lock(&self.journal).trace.calls.polling, call);
+        poll_fn(|context| {
+            let outer = swap(call);
+            let poll = Pin::new(&mut work).poll(context);
+            swap(outer);
+            poll
+        })
+        .await
     }
 
     /// Starts on the request at `place`, and goes on whether or not anyone waits.
@@ -128,7 +135,8 @@ impl Backend {
         // In a task of its own, which catches a panic.
         tokio::spawn(async move { handler(request).await }).await.unwrap_or_else(|failure| {
             if let Ok(panic) = failure.try_into_panic() {
-                lock(&self.journal).spoil(format!("the handler panicked: {}", panic_text(&*panic)));
+                let panic = panics::describe(&*panic);
+                lock(&self.journal).spoil(format!("the handler panicked: {panic}"));
             }
             error(StatusCode::INTERNAL_SERVER_ERROR, "panic", None)
         })

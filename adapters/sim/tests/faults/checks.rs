@@ -15,7 +15,7 @@ fn a_duplicate_is_found_even_if_the_retry_shares_nothing_with_the_first_request(
     let trace = scripted("lost-after").trace(1, async |server| {
         insist(&server, 2, |n| order(Some(&format!("key{n}")), &format!("sent at {n}"))).await;
     });
-    assert_eq!(failed(&trace), [Check::AppliedOnce, Check::OneKey, Check::SameBody]);
+    assert_eq!(failed(&trace), [Check::AppliedOnce, Check::OneKey]);
 }
 
 #[test]
@@ -60,10 +60,10 @@ fn the_same_write_in_two_calls_is_no_duplicate_in_turn_or_at_once() {
 }
 
 #[test]
-fn two_calls_that_are_not_marked_get_the_advice_to_mark_them() {
+fn two_like_calls_at_once_that_are_not_marked_get_the_advice_to_mark_them() {
     let found = FaultTest::new().check(async |server| {
-        insist(&server, 1, |_| order(None, "7")).await;
-        insist(&server, 1, |_| order(None, "7")).await;
+        let call = || insist(&server, 1, |_| order(None, "7"));
+        tokio::join!(call(), call());
     });
     assert!(found.unwrap_err().to_string().contains("wrap each in `server.call`"));
 }
@@ -202,8 +202,32 @@ fn the_users_own_assertion_is_shrunk_too() {
         let response = fetch(&server, order(None, "7")).await;
         assert!(!response.is_ok_and(|response| response.status() == 429), "told to wait");
     });
-    assert!(text.contains("the test panicked: told to wait"), "{text}");
+    assert!(text.contains("the test panicked: told to wait (at "), "{text}");
+    assert!(text.contains(file!()), "{text}");
     assert!(text.ends_with("REDRIVE_FAULTS=throttled:1"), "{text}");
+}
+
+#[test]
+fn a_direct_driver_reaches_every_effect_and_the_runs_are_counted() {
+    let client = async |server| keyed_order(&server, &driver(&server), "7").await;
+    let all = FaultTest::new().check(client).unwrap();
+    assert!(all.applied > 0 && all.not_applied > 0 && all.unknown > 0, "{all}");
+    assert_eq!((all.runs, all.applied + all.not_applied + all.unknown), (1000, 1000));
+    assert_eq!(
+        scripted("throttled:900").seeds(3).check(client).unwrap().to_string(),
+        "runs passed: 3; reached Applied: 0, NotApplied: 3, Unknown: 0"
+    );
+}
+
+#[test]
+fn a_long_trace_shows_its_start_and_its_end() {
+    let test = scripted("lost-after,outage:3").without(Check::RequestBound);
+    let trace = test.trace(1, async |server| insist(&server, 999, |_| order(None, "7")).await);
+    let text = trace.to_string();
+    for request in [1, trace.exchanges.len()] {
+        assert!(text.contains(&format!("the server applies request {request}\n")), "{text}");
+    }
+    assert!(text.contains("more events") && text.lines().count() < 130, "{text}");
 }
 
 #[tokio::test]

@@ -59,6 +59,16 @@ fn the_reqwest_middleware_passes() {
 }
 
 #[test]
+fn the_reqwest_middleware_reaches_every_effect_over_a_direct_driver() {
+    let reached = FaultTest::new().seeds(200).check(async |server| {
+        let retry = RetryMiddleware::new(driver(&server));
+        post(server, retry).send().await
+    });
+    let all = reached.unwrap();
+    assert!(all.applied > 0 && all.not_applied > 0 && all.unknown > 0, "{all}");
+}
+
+#[test]
 fn redrives_own_reqwest_stack_passes_and_knows_a_refused_connection() {
     LazyLock::force(&REQWEST);
     let client = async |server: FaultyServer| {

@@ -1,7 +1,10 @@
 //! The faulty server, as users test their own code with it.
 
+mod checkout;
 mod checks;
 mod clients;
+mod crashes;
+mod operations;
 mod replay;
 mod sdk;
 mod server;
@@ -14,7 +17,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
-use redrive::{Key, Policy, Safety};
+use redrive::{Effect, Key, Policy, Safety};
 use redrive_sim::faults::{Check, FaultTest, FaultyServer, Reported, ServerFault, Trace};
 use redrive_tokio::Driver;
 
@@ -40,6 +43,23 @@ async fn fetch(
 ) -> io::Result<Response<Bytes>> {
     let (head, body) = server.send(request).await?.into_parts();
     Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+}
+
+/// Sends once, and says what the outcome proves.
+async fn post(
+    server: &FaultyServer,
+    url: &str,
+    key: Option<&str>,
+    body: &str,
+) -> Result<(), Effect> {
+    let mut request = order(key, body);
+    *request.uri_mut() = url.parse().unwrap();
+    match fetch(server, request).await {
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) if response.status() == 429 => Err(Effect::NotApplied),
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Err(Effect::NotApplied),
+        _ => Err(Effect::Unknown),
+    }
 }
 
 /// Sends until it succeeds or has tried `attempts` times, with no wait.

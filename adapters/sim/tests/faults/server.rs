@@ -3,14 +3,15 @@
 use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, UnexpectedEof};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderName, Request, Response};
 use http_body_util::Full;
-use redrive_sim::faults::{Check, Ending, FaultTest, Work};
+use redrive_sim::faults::{Check, Ending, FaultTest, FaultyServer, Work};
 use tokio::time::{sleep, timeout};
 
-use crate::{driver, failed, fetch, insist, keyed_order, order, scripted, secs};
+use crate::{driver, failed, fetch, insist, keyed_order, order, post, scripted, secs};
 
 #[test]
 fn each_fault_shows_the_client_one_thing_and_applies_or_does_not() {
@@ -27,6 +28,7 @@ fn each_fault_shows_the_client_one_thing_and_applies_or_does_not() {
         ("throttled:1.5", Ok((429, Some("2"))), 0),
         ("unavailable:3", Ok((503, Some("3"))), 0),
         ("outage:60", Ok((503, None)), 0),
+        ("token-expired", Ok((401, None)), 0),
     ] {
         let trace = scripted(fault).trace(1, async |server| {
             let response = fetch(&server, order(None, "7")).await;
@@ -83,13 +85,70 @@ fn keys_follow_the_ledger() {
 }
 
 #[test]
-fn a_key_is_forgotten_after_a_day() {
-    let trace = scripted("lost-after").trace(1, async |server| {
-        while fetch(&server, order(Some("a"), "7")).await.is_err() {
-            sleep(secs(25 * 3600)).await;
+fn a_key_is_forgotten_after_its_lifetime() {
+    let applied = |test: FaultTest, wait| {
+        let trace = test.trace(1, async |server| {
+            while fetch(&server, order(Some("a"), "7")).await.is_err() {
+                sleep(secs(wait)).await;
+            }
+        });
+        trace.applied()
+    };
+    let lasting = |lifetime| scripted("lost-after").key_lifetime(lifetime);
+    assert_eq!([86_399, 86_400].map(|wait| applied(scripted("lost-after"), wait)), [1, 2]);
+    assert_eq!([59, 60].map(|wait| applied(lasting(secs(60)), wait)), [1, 2]);
+    assert_eq!(applied(lasting(Duration::MAX), 86_400), 1);
+}
+
+#[test]
+fn a_key_is_not_forgotten_while_its_work_runs() {
+    let trace = scripted("slow:100").key_lifetime(secs(10)).trace(1, async |server| {
+        _ = timeout(secs(90), fetch(&server, order(Some("a"), "7"))).await;
+        assert_eq!(fetch(&server, order(Some("a"), "7")).await.unwrap().status(), 409);
+    });
+    assert_eq!((failed(&trace), trace.applied()), (vec![], 1));
+}
+
+#[test]
+fn a_request_that_arrives_twice_needs_a_key() {
+    let test = FaultTest::new().seeds(200).duplicating_requests();
+    test.run(async |server| keyed_order(&server, &driver(&server), "7").await);
+    let trace = test.check(async |server| post(&server, "/orders", None, "7").await).unwrap_err();
+    let message = "POST /orders was applied twice, by request 1 and its copy";
+    assert_eq!((&*trace.violations[0].message, trace.applied()), (message, 2));
+    let keyed = scripted("twice").trace(1, async |server| {
+        assert_eq!(fetch(&server, order(Some("a"), "7")).await.unwrap().status(), 409);
+    });
+    assert_eq!((failed(&keyed), keyed.applied()), (vec![], 1));
+}
+
+#[test]
+fn a_token_that_has_expired_stays_so_and_a_new_one_works() {
+    scripted("ok,token-expired").run(async |server| {
+        for (token, status) in [("a", 200), ("a", 401), ("a", 401), ("b", 200), ("a", 401)] {
+            let request = Request::get("/").header("authorization", token).body("".into());
+            assert_eq!(fetch(&server, request.unwrap()).await.unwrap().status(), status);
         }
     });
-    assert_eq!(failed(&trace), [Check::AppliedOnce]);
+}
+
+#[test]
+fn a_new_key_that_comes_with_a_new_token_is_found() {
+    let client = async |server: FaultyServer| {
+        let mut session = server.key();
+        for _ in 0..4 {
+            let mut request = order(Some(session.as_str()), "7");
+            request.headers_mut().insert("authorization", session.as_str().parse().unwrap());
+            match fetch(&server, request).await.map(|response| response.status().as_u16()) {
+                Ok(201) => break,
+                Ok(401) => session = server.key(),
+                _ => sleep(secs(100)).await,
+            }
+        }
+    };
+    FaultTest::new().seeds(200).run(client);
+    let trace = FaultTest::new().seeds(200).expiring_tokens().check(client).unwrap_err();
+    assert!(trace.violates(Check::AppliedOnce) && trace.faults().count() == 2, "{trace}");
 }
 
 #[test]
