@@ -14,6 +14,8 @@
 //!     driver.send(order.body(Body::from("7")).unwrap(), |request| server.send(request)).await
 //! });
 //! ```
+//!
+//! The crate's `sdk` example finds six bugs in a small SDK.
 
 mod body;
 mod calls;

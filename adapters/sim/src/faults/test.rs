@@ -57,6 +57,19 @@ impl FaultTest {
 
     /// Meets requests with these faults, in order, and serves the rest well. The seeds then decide
     /// only the keys and the jitter.
+    ///
+    /// ```
+    /// use redrive_sim::faults::{FaultTest, ServerFault};
+    /// use redrive_tokio::{Body, Driver, Effect, Policy};
+    ///
+    /// FaultTest::new().script([ServerFault::LostAfter]).seeds(1).run(async |server| {
+    ///     server.handler(async |request| http::Response::new(request.into_body()));
+    ///     let refund = http::Request::post("http://shop/refunds").body(Body::from("7")).unwrap();
+    ///     let driver = Driver::new(server.retry(Policy::DEFAULT)).direct();
+    ///     let error = driver.send(refund, |request| server.send(request)).await.unwrap_err();
+    ///     assert_eq!((error.effect(), server.settled().await.applied()), (Effect::Unknown, 1));
+    /// });
+    /// ```
     pub fn script(self, faults: impl IntoIterator<Item = ServerFault>) -> Self {
         Self { script: Some(faults.into_iter().collect()), ..self }
     }
@@ -137,7 +150,8 @@ impl FaultTest {
         self
     }
 
-    /// The most requests that a call may send for one read or write: 10 unless set.
+    /// The most requests that a call may send for one read or write: 10 unless set. Each part
+    /// of an [operation](FaultyServer::operation) has its own count, and a crash starts it anew.
     pub fn max_requests(mut self, most: usize) -> Self {
         self.settings.max_requests = most;
         self
