@@ -24,6 +24,8 @@ struct Marked {
     owner: Owner,
     parent: Option<usize>,
     report: Option<Effect>,
+    /// What the last call within it reported.
+    inner_report: Option<Effect>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -49,7 +51,7 @@ impl Calls {
         };
         // An operation that is marked in a task may have nothing to do with the one that is open.
         let parent = if name.is_some() { self.polling } else { parent };
-        self.all.push(Marked { name, owner, parent, report: None });
+        self.all.push(Marked { name, owner, parent, report: None, inner_report: None });
         if call != CLOSURE {
             self.open.push(call);
         }
@@ -59,6 +61,9 @@ impl Calls {
     pub(super) fn finish(&mut self, call: usize, report: Option<Effect>) {
         self.open.retain(|open| *open != call);
         self.all[call].report = report;
+        if let (Some(parent), Some(_)) = (self.all[call].parent, report) {
+            self.all[parent].inner_report = report;
+        }
         if let (Some(name), Some(_)) = (&self.all[call].name, report) {
             self.last_reports.insert(Arc::clone(name), call);
         }
@@ -107,9 +112,12 @@ impl Calls {
         self.all[call].name.is_some()
     }
 
-    /// The reports that must be true: that of each call, and the last of each operation.
+    /// The reports that must be true: that of each call, and the last of each operation. A call
+    /// that only passes on the report of one within it says nothing of its own writes.
     pub(super) fn reports(&self) -> impl Iterator<Item = (usize, Effect)> {
-        let calls = (0..self.all.len()).filter(|call| !self.is_operation(*call));
+        let is_own = |call: usize| self.all[call].report != self.all[call].inner_report;
+        let calls =
+            (0..self.all.len()).filter(move |&call| !self.is_operation(call) && is_own(call));
         let calls = calls.chain(self.last_reports.values().copied());
         calls.filter_map(|call| Some((call, self.report(call)?)))
     }

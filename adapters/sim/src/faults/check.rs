@@ -62,7 +62,7 @@ fn applied_too_often(trace: &Trace, groups: &[Vec<Numbered<'_>>], plan: &Plan) -
         .or_else(|| over_limit(&all, |it| Some(((it.key.as_ref()?.as_bytes(), &it.body), 1))))
         .or_else(|| {
             over_limit(&all, |it| {
-                let times = plan.repeated.get_key_value(&it.content()?)?;
+                let times = plan.repeated.get_key_value(&it.endpoint()?)?;
                 (it.call == CLOSURE).then_some((times.0, *times.1))
             })
         })

@@ -85,13 +85,11 @@ impl Groups {
                 vec![Mark::Endpoint(endpoint)]
             }
             _ => {
-                let is_repeated = |content: &Content| {
-                    request.call == CLOSURE
-                        && plan.is_some_and(|plan| plan.repeated.contains_key(content))
-                };
+                let is_repeated = request.call == CLOSURE
+                    && plan.is_some_and(|plan| plan.repeated.contains_key(&endpoint));
                 let key =
                     request.key.as_ref().map(|key| Mark::Key(endpoint, key.as_bytes().into()));
-                let content = request.content().filter(|content| !is_repeated(content));
+                let content = request.content().filter(|_| !is_repeated);
                 key.into_iter().chain(content.map(Mark::Content)).collect()
             }
         }

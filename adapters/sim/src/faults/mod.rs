@@ -36,6 +36,7 @@ mod panics;
 mod plan;
 mod play;
 mod reported;
+mod runner;
 mod search;
 mod server;
 #[cfg(feature = "tower")]

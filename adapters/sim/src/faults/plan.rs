@@ -20,15 +20,16 @@ pub(super) struct Content {
     body: Bytes,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub(super) struct Plan {
     pub(super) requests: usize,
     /// The points at which the client could have crashed.
     pub(super) awaits: u32,
     /// The endpoints to which one call sends several writes.
     pub(super) batched: HashSet<Endpoint>,
-    /// The writes that the closure makes several times in a row, and how often.
-    pub(super) repeated: HashMap<Content, usize>,
+    /// The endpoints to which the closure sends like writes in a row, so that a body tells
+    /// nothing there, and how many writes it sends to each.
+    pub(super) repeated: HashMap<Endpoint, usize>,
     writes: HashMap<Owner, usize>,
 }
 
@@ -38,19 +39,24 @@ impl Plan {
         let mut plan =
             Self { requests: trace.exchanges.len(), awaits: healthy.awaits, ..Self::default() };
         let mut seen = HashSet::new();
+        let mut contents = HashMap::<_, Vec<_>>::new();
         let firsts = healthy.groups.all().iter().map(|requests| &trace.exchanges[requests[0]]);
         for write in firsts.filter(|first| first.is_write()) {
             let owner = trace.calls.owner(write.call);
             *plan.writes.entry(owner.clone()).or_default() += 1;
             let Some(endpoint) = write.endpoint() else { continue };
             if !seen.insert((owner, endpoint.clone())) {
-                plan.batched.insert(endpoint);
+                plan.batched.insert(endpoint.clone());
             }
-            if let (CLOSURE, Some(content)) = (write.call, write.content()) {
-                *plan.repeated.entry(content).or_default() += 1;
+            if write.call == CLOSURE {
+                contents.entry(endpoint).or_default().push(write.content());
             }
         }
-        plan.repeated.retain(|_, times| *times > 1);
+        for (endpoint, contents) in contents {
+            if contents.iter().collect::<HashSet<_>>().len() < contents.len() {
+                plan.repeated.insert(endpoint, contents.len());
+            }
+        }
         plan
     }
 

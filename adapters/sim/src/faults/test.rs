@@ -1,24 +1,14 @@
-//! Runs a user's code against the server, once for each seed.
+//! How a test is set up.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderName, Method, Request};
 use redrive::Safety;
 
-use super::check::violations;
-use super::journal::Journal;
-use super::panics::Quiet;
-use super::plan::Plan;
-use super::play::play;
-use super::search::Search;
 use super::settings::{KeySource, SafetySource, Settings};
-use super::shrink::shrink;
-use super::{Check, Coverage, FaultyServer, Reported, ServerFault, Trace};
-use crate::seeds::{chosen_seed, variable};
+use super::{Check, ServerFault};
 
 /// A test of a client under faults. See the [module](super) for an example.
 ///
@@ -30,12 +20,12 @@ use crate::seeds::{chosen_seed, variable};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FaultTest {
-    seeds: RangeInclusive<u64>,
-    script: Option<Vec<ServerFault>>,
+    pub(super) seeds: RangeInclusive<u64>,
+    pub(super) script: Option<Vec<ServerFault>>,
     /// The faults that seeds draw only because the test has asked for them.
-    extra: Vec<ServerFault>,
-    skipped: Vec<Check>,
-    settings: Settings,
+    pub(super) extra: Vec<ServerFault>,
+    pub(super) skipped: Vec<Check>,
+    pub(super) settings: Settings,
 }
 
 impl FaultTest {
@@ -101,7 +91,7 @@ impl FaultTest {
     }
 
     /// Lets the token in a request's `Authorization` [expire](ServerFault::TokenExpired). Any new
-    /// value is valid, such as one from [`FaultyServer::key`].
+    /// value is valid, such as one from [`key`](super::FaultyServer::key).
     pub fn expiring_tokens(mut self) -> Self {
         self.extra.push(ServerFault::TokenExpired);
         self
@@ -151,7 +141,7 @@ impl FaultTest {
     }
 
     /// The most requests that a call may send for one read or write: 10 unless set. Each part
-    /// of an [operation](FaultyServer::operation) has its own count, and a crash starts it anew.
+    /// of an [operation](super::FaultyServer::operation) has its own count, and a crash starts it anew.
     pub fn max_requests(mut self, most: usize) -> Self {
         self.settings.max_requests = most;
         self
@@ -161,121 +151,6 @@ impl FaultTest {
     pub fn without(mut self, check: Check) -> Self {
         self.skipped.push(check);
         self
-    }
-
-    /// Runs `client` under each seed, and prints its [`Coverage`].
-    ///
-    /// `REDRIVE_SEED` and `REDRIVE_FAULTS`, if they are set, choose the seed and the script.
-    ///
-    /// # Panics
-    /// If a check fails, with the shrunk [`Trace`] and the command that replays it. Also if one of
-    /// those variables cannot be read.
-    #[track_caller]
-    pub fn run<R: Reported>(&self, client: impl AsyncFn(FaultyServer) -> R) {
-        let mut test = self.clone();
-        if let Some(seed) = chosen_seed() {
-            test.seeds = seed..=seed;
-        }
-        if let Some(list) = variable("REDRIVE_FAULTS") {
-            let script: Result<_, _> = list.split(',').map(str::parse).collect();
-            test.script = Some(script.unwrap_or_else(|error| panic!("in REDRIVE_FAULTS, {error}")));
-        }
-        match test.check(client) {
-            Ok(coverage) => println!("{coverage}"),
-            Err(trace) => {
-                // The test harness names each thread after its test.
-                let thread = thread::current();
-                let name = thread.name().filter(|name| *name != "main");
-                panic!("{trace} cargo test {}", name.unwrap_or_default());
-            }
-        }
-    }
-
-    /// As [`FaultTest::run`], but it returns what it finds and reads no variable.
-    ///
-    /// # Errors
-    /// The first run that fails a check, shrunk to the fewest faults unless they were scripted.
-    pub fn check<R: Reported>(
-        &self,
-        client: impl AsyncFn(FaultyServer) -> R,
-    ) -> Result<Coverage, Box<Trace>> {
-        let (healthy, plan) = self.healthy(*self.seeds.start(), &client);
-        // A scripted test may assert what only its faults bring about.
-        if !healthy.violations.is_empty() && (self.script.is_none() || plan.requests == 0) {
-            return Err(healthy.into());
-        }
-        let (search, mut coverage) = (self.search(&plan), Coverage::default());
-        for seed in self.seeds.clone() {
-            let play = |script: &[ServerFault]| self.faulty(seed, script, &plan, &client);
-            let trace = play(&self.script.clone().unwrap_or_else(|| search.script(seed)));
-            match (trace.violations.is_empty(), &self.script) {
-                (true, _) => coverage.add(&trace),
-                (false, Some(_)) => return Err(trace.into()),
-                (false, None) => return Err(shrink(&search, trace, play).into()),
-            }
-        }
-        Ok(coverage)
-    }
-
-    /// The run of one seed, whether or not it fails a check.
-    pub fn trace<R: Reported>(&self, seed: u64, client: impl AsyncFn(FaultyServer) -> R) -> Trace {
-        let (_, plan) = self.healthy(seed, &client);
-        let script = self.script.clone().unwrap_or_else(|| self.search(&plan).script(seed));
-        self.faulty(seed, &script, &plan, &client)
-    }
-
-    fn search(&self, plan: &Plan) -> Search {
-        Search::new(plan, &self.extra, self.settings.key_lifetime)
-    }
-
-    fn healthy<R: Reported>(
-        &self,
-        seed: u64,
-        client: &impl AsyncFn(FaultyServer) -> R,
-    ) -> (Trace, Arc<Plan>) {
-        assert!(
-            tokio::runtime::Handle::try_current().is_err(),
-            "a FaultTest starts its own runtimes: use #[test] instead of #[tokio::test]"
-        );
-        let _quiet = Quiet::new();
-        let mut journal = play(self.settings_in_force(), seed, &[], None, client);
-        if journal.trace.exchanges.is_empty() {
-            journal.spoil("the test sent nothing to the server, so nothing was checked".into());
-        }
-        let plan = Plan::of(&journal);
-        (self.judge(journal, &plan), Arc::new(plan))
-    }
-
-    fn faulty<R: Reported>(
-        &self,
-        seed: u64,
-        script: &[ServerFault],
-        plan: &Arc<Plan>,
-        client: &impl AsyncFn(FaultyServer) -> R,
-    ) -> Trace {
-        let _quiet = self.script.is_none().then(Quiet::new);
-        let mut journal =
-            play(self.settings_in_force(), seed, script, Some(Arc::clone(plan)), client);
-        if plan.awaits == 0 && script.iter().any(|it| matches!(it, ServerFault::Crash { .. })) {
-            journal.spoil("the script has a crash, but no client is in `server.restarting`".into());
-        }
-        self.judge(journal, plan)
-    }
-
-    fn settings_in_force(&self) -> Settings {
-        let mut settings = self.settings.clone();
-        if self.skipped.contains(&Check::RequestBound) {
-            settings.max_requests = usize::MAX;
-        }
-        settings
-    }
-
-    fn judge(&self, journal: Journal, plan: &Plan) -> Trace {
-        let found = violations(&journal, plan, self.settings.max_requests);
-        let mut trace = journal.trace;
-        trace.violations.splice(..0, found);
-        trace.violations.retain(|violation| !self.skipped.contains(&violation.check));
-        trace
     }
 }
 

@@ -133,6 +133,23 @@ fn calls_in_a_row_need_no_mark() {
 }
 
 #[test]
+fn what_a_client_sends_may_depend_on_its_seed() {
+    FaultTest::new().seeds(200).run(async |server| {
+        let (item, steps) = (server.random().to_string(), server.random() % 3 + 1);
+        for _ in 0..steps {
+            _ = post(&server, "/visits", Some(server.key().as_str()), &item).await;
+        }
+        let checkout = async {
+            for step in 0..steps {
+                post(&server, &format!("/steps/{step}"), None, &item).await?;
+            }
+            Ok::<_, Effect>(())
+        };
+        server.operation("checkout", checkout).await
+    });
+}
+
+#[test]
 fn a_duplicate_is_found_among_like_calls_in_a_row() {
     let trace = scripted("lost-after").trace(1, async |server| {
         for _ in 0..2 {
