@@ -41,8 +41,9 @@ impl Ledger {
                     let waited = arrived.elapsed();
                     let pause = (waited / 4).clamp(PAUSES.0, PAUSES.1);
                     tokio::select! {
-                        () = sleep(pause.min(self.0.copy_wait.saturating_sub(waited))) => {}
+                        biased;
                         () = &mut caller_gone => return Err(refusal),
+                        () = sleep(pause.min(self.0.copy_wait.saturating_sub(waited))) => {}
                     }
                 }
                 Refusal::Abandoned(ticket) | Refusal::Unknown(ticket, _) => {

@@ -10,6 +10,7 @@ use redrive::UnixTime;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::tickets::Tickets;
 use crate::ledger::{Rules, Stored, Ticket, Verdict};
 use crate::store::Store;
 
@@ -19,6 +20,7 @@ mod backlog;
 #[cfg(feature = "postgres")]
 mod commit;
 mod operator;
+mod tickets;
 mod work;
 mod write;
 
@@ -66,6 +68,7 @@ struct Shared {
     clock: Arc<dyn Fn() -> UnixTime + Send + Sync>,
     /// One reading of the clock, from which the store's time is counted so that it never jumps.
     epoch: (UnixTime, Instant),
+    tickets: Tickets,
     resolver: Option<Arc<Resolver>>,
     /// Each task that has something left to store holds a receiver.
     tasks: watch::Sender<()>,
@@ -95,6 +98,7 @@ impl Ledger {
             max_abandoned: 64,
             epoch: (SystemTime::now().into(), Instant::now()),
             clock: Arc::new(|| SystemTime::now().into()),
+            tickets: Tickets::Random,
             resolver: None,
             tasks: watch::Sender::new(()),
             abandoned: Arc::default(),
@@ -157,6 +161,17 @@ impl Ledger {
         let shared = Arc::make_mut(&mut self.0);
         shared.epoch = (now(), Instant::now());
         shared.clock = Arc::new(now);
+        self
+    }
+
+    /// Derives tickets from `seed`, for tests only. With [`Ledger::clock`] and a `MemoryStore`, a
+    /// run in virtual time then repeats exactly, unless a body is so large that it goes to a file.
+    ///
+    /// A ticket must never come twice, so ledgers that share a store, at once or in turn, each
+    /// need a seed of their own.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        Arc::make_mut(&mut self.0).tickets = Tickets::Seeded { seed, issued: Arc::default() };
         self
     }
 

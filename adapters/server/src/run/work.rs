@@ -57,8 +57,7 @@ impl Ledger {
         F: Future<Output = (Verdict, T)> + Send + 'static,
         T: Send + 'static,
     {
-        let mut ticket = Ticket([0; 16]);
-        getrandom::fill(&mut ticket.0).map_err(|error| unavailable(slot, &error))?;
+        let ticket = self.0.tickets.issue().map_err(|error| unavailable(slot, &error))?;
         let claim = Claim { fingerprint, ticket };
         let limit = ADMITTED.try_with(|()| usize::MAX).unwrap_or(self.0.max_abandoned);
         let (mut reply, result) = oneshot::channel();
