@@ -202,10 +202,21 @@ fn version_2_opens() {
 #[test]
 fn a_counter_that_started_again_or_was_never_noted_tells_no_time() {
     let unknown = put_off().restore(Elapsed::Unknown, Tick(0));
-    assert!(unknown.held_for(Tick(0)) > Millis(3_599_000));
     assert_eq!(put_off().restore(Elapsed::Uptime(HOUR), Tick(0)), unknown);
     let unstamped = put_off().restore(Elapsed::Slept(Duration::ZERO), Tick(0)).checkpoint(Tick(0));
     assert_eq!(unstamped.restore(Elapsed::Uptime(UPTIME), Tick(0)), unknown);
+}
+
+#[test]
+fn each_boot_after_an_unknown_time_shortens_a_hold_until_it_is_over() {
+    let boot = |uplink: &Uplink| uplink.checkpoint(Tick(0)).restore(Elapsed::Unknown, Tick(0));
+    let boots =
+        std::iter::successors(Some(put_off().restore(Elapsed::Unknown, Tick(0))), |uplink| {
+            Some(boot(uplink))
+        });
+    let holds: Vec<_> = boots.map(|uplink| uplink.held_for(Tick(0)).0).take(60).collect();
+    assert!(holds.windows(2).all(|pair| pair[1] < pair[0] || pair[1] == 0), "{holds:?}");
+    assert!(holds[30] > 30_000 && holds[59] == 0, "{holds:?}");
 }
 
 #[test]

@@ -66,9 +66,11 @@ pub enum Elapsed {
     /// The counter that was given to [`Checkpoint::at`] now reads this. If it reads less than it
     /// did, or none was given, the time is unknown.
     Uptime(Duration),
-    /// Nobody knows, as after a power cut. A hold goes on where it stood, and a key that the
-    /// server may have seen is no longer trusted, unless
-    /// [keys never expire](crate::Policy::keys_never_expire).
+    /// Nobody knows, as after a power cut. A key that the server may have seen is no longer
+    /// trusted, unless [keys never expire](crate::Policy::keys_never_expire).
+    ///
+    /// A hold loses an eighth of what is left, and at least a second. So it ends even if the time
+    /// is never known, but takes many boots to. Store a new checkpoint after each.
     Unknown,
 }
 
@@ -140,8 +142,12 @@ impl Checkpoint {
         };
         let mut uplink = self.uplink.clone();
         uplink.recount(now, |countdown| countdown.span.saturating_sub(elapsed.unwrap_or(0)));
-        if let (None, Some(kept)) = (elapsed, &mut uplink.unfinished) {
-            kept.key_trust.span = 0;
+        if elapsed.is_none() {
+            let hold = &mut uplink.hold.span;
+            *hold = hold.saturating_sub((*hold / 8).max(1000));
+            if let Some(kept) = &mut uplink.unfinished {
+                kept.key_trust.span = 0;
+            }
         }
         uplink
     }
