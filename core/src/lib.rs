@@ -74,5 +74,6 @@ pub use self::http::exchange::{
     step::{Hop, Part, Step},
 };
 pub use self::http::headers::Headers;
+pub use self::http::names::reads_header;
 pub use self::http::plan::Plan;
 pub use self::http::redirect::{self, Location, Redirects};

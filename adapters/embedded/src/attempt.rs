@@ -11,6 +11,7 @@ pub struct Attempt<'a> {
     pub(crate) call: &'a Call,
     pub(crate) key: &'a KeySource<'a>,
     pub(crate) uplink: &'a Uplink,
+    pub(crate) body: &'a [u8],
     pub(crate) began: Tick,
     pub(crate) timeout: Millis,
     pub(crate) wall: fn() -> Option<UnixTime>,
@@ -32,6 +33,11 @@ impl Attempt<'_> {
     /// the function sends it.
     pub fn key(&self) -> Option<Key> {
         self.key.key()
+    }
+
+    /// The body of an HTTP request, for a signature over it. A function has none.
+    pub const fn body(&self) -> &[u8] {
+        self.body
     }
 
     /// [`Retry::checkpoint`](crate::Retry::checkpoint), with this attempt in flight. Store it

@@ -53,6 +53,18 @@ pub struct Error<E, R = Infallible> {
 }
 
 impl<E, R> Error<E, R> {
+    pub(crate) fn rejected(rejection: Rejection) -> Self {
+        Self {
+            failure: Failure::rejected(Effect::NotApplied),
+            retry_in: None,
+            last_error: None,
+            time_limit: None,
+            rejection: Some(rejection),
+            entropy: None,
+            response: None,
+        }
+    }
+
     /// Why no further attempt was made.
     pub const fn reason(&self) -> Reason {
         self.failure.reason()

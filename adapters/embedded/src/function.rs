@@ -3,7 +3,7 @@
 use core::pin::pin;
 
 use embassy_futures::select::Either3;
-use redrive::{Action, Call, Effect, Failure, Key, Outcome, Safety, Shared, Tick};
+use redrive::{Action, Call, Effect, Failure, Outcome, Safety, Shared, Tick};
 
 use crate::attempt::Attempt;
 use crate::error::Error;
@@ -35,6 +35,43 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
 
     /// As [`Retry::call`], and `classify` says of each error whether it is worth another try. It
     /// gives a `bool`, or an [`Outcome`], which can also name the effect and a hint.
+    ///
+    /// A modem that speaks HTTP itself gets the usual rules from
+    /// [`Policy::classify`](crate::Policy::classify):
+    ///
+    /// ```
+    /// use redrive_embedded::redrive::Answer;
+    /// use redrive_embedded::{Attempt, Effect, Key, Outcome, Policy, Retry, Safety};
+    /// # #[derive(Debug)] enum ModemError { NotAttached, NoAnswer }
+    /// # struct Reply { status: u16, retry_after: &'static str }
+    /// # struct Modem(u32);
+    /// # impl Modem {
+    /// #     async fn post(&mut self, key: Option<Key>, _: &[u8]) -> Result<Reply, ModemError> {
+    /// #         self.0 += u32::from(key.is_some());
+    /// #         Ok(Reply { status: 429, retry_after: "3600" })
+    /// #     }
+    /// # }
+    /// # futures_lite::future::block_on(async {
+    /// # let (mut modem, mut retry) = (Modem(0), Retry::embassy(1).keys(|| Some([7; 16])));
+    ///
+    /// let post = async |attempt: &Attempt<'_>| {
+    ///     // The modem must send the key as `Idempotency-Key`, and follow no redirect.
+    ///     let outcome = match modem.post(attempt.key(), b"21.5").await {
+    ///         Ok(reply) => {
+    ///             let headers = [("retry-after", reply.retry_after)];
+    ///             Policy::DEVICE.classify(Safety::Keyed, &Answer::new(reply.status, &headers))
+    ///         }
+    ///         Err(ModemError::NotAttached) => Outcome::transient(Effect::NotApplied),
+    ///         Err(ModemError::NoAnswer) => Outcome::transient(Effect::Unknown),
+    ///     };
+    ///     if outcome.is_success() { Ok(()) } else { Err(outcome) }
+    /// };
+    /// let error = retry.call_if(Safety::Keyed, post, |outcome| *outcome).await.unwrap_err();
+    ///
+    /// // This server answered 429, and asked for an hour.
+    /// assert!(error.retry_in().is_some_and(|wait| wait.as_secs() >= 3600));
+    /// # assert_eq!(modem.0, 1) });
+    /// ```
     ///
     /// # Errors
     /// When the call gives up.
@@ -144,7 +181,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         &'r mut self,
         terms: Terms<'a, E>,
     ) -> (Run<'r, 'a, E, Self>, Call) {
-        let (safety, key) = (terms.safety.unwrap_or(Safety::Once), terms.key.map(Key::as_bytes));
+        let (safety, key) = (terms.safety.unwrap_or(Safety::Once), terms.key);
         let (run, call) = self.start(terms, safety, key, &[]);
         (run, call.without_backstop())
     }

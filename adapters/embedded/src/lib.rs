@@ -17,8 +17,9 @@
 //! | feature | adds |
 //! |---|---|
 //! | `embassy-time` | `Retry::embassy` |
-//! | `reqwless` | `Retry::send`, `Retry::drain`, `Retry::download` and the `http` module; needs Rust 1.91 |
-//! | `embedded-tls` | `http::TlsClient`, for `https` URLs under a pre-shared key |
+//! | `http` | `Retry::send`, `Retry::drain`, `Retry::download` and the `http` module, over any stream |
+//! | `reqwless` | `http`, and reqwless's client as a way to connect; needs Rust 1.91 |
+//! | `embedded-tls` | `http`, and `http::TlsClient` for `https` URLs under a pre-shared key |
 //! | `postcard` | `Snapshot::to_bytes` and `Snapshot::from_bytes` |
 //! | `defmt` | `defmt::Format` for the public types |
 #![no_std]
@@ -28,20 +29,23 @@
 mod attempt;
 mod error;
 mod function;
-#[cfg(feature = "reqwless")]
+#[cfg(feature = "http")]
 pub mod http;
 mod key;
 mod options;
+mod queue;
 mod reconnect;
 mod retry;
 mod run;
 mod sharing;
+mod stopped;
 mod stored;
 mod wait;
 
 pub use attempt::{Attempt, Retrying};
 pub use error::{Error, Rejection};
 pub use options::Options;
+pub use queue::{Queue, Queued};
 pub use reconnect::Reconnecting;
 pub use redrive;
 pub use redrive::{
@@ -49,8 +53,4 @@ pub use redrive::{
     Tick, TimeLimit, UnixTime,
 };
 pub use retry::Retry;
-pub use sharing::{Carried, Sharing, Unshared};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/firmware.md")]
-struct Manual;
+pub use stopped::Stopped;

@@ -20,7 +20,7 @@ pub struct Options<'a, E, X = Pending<()>> {
 /// The options that every driver takes.
 pub(crate) struct Terms<'a, E> {
     pub(crate) safety: Option<Safety>,
-    pub(crate) key: Option<&'a Key>,
+    pub(crate) key: Option<&'a [u8]>,
     pub(crate) policy: Option<&'a Policy>,
     pub(crate) stored: Option<&'a dyn Stored>,
     pub(crate) is_resumable: bool,
@@ -29,6 +29,21 @@ pub(crate) struct Terms<'a, E> {
 }
 
 type Observer<'a, E> = &'a mut dyn FnMut(&Retrying<'_, E>);
+
+impl<E> Terms<'_, E> {
+    /// Those of one write in a queue, which has this `key`.
+    pub(crate) fn of_queued<'w>(&'w mut self, key: &'w [u8]) -> Terms<'w, E> {
+        Terms {
+            safety: Some(Safety::Keyed),
+            key: Some(key),
+            policy: self.policy,
+            stored: Some(&InUplink),
+            is_resumable: true,
+            classify: self.classify,
+            on_retry: self.on_retry.as_mut().map(|observer| &mut **observer as _),
+        }
+    }
+}
 
 impl<E> Options<'_, E> {
     /// States what a second copy of the call would do.
@@ -51,7 +66,7 @@ impl<E> Options<'_, E> {
 impl<'a, E, X> Options<'a, E, X> {
     /// The call's key. It must never have named another write, not even before a reboot.
     pub fn key(mut self, key: &'a Key) -> Self {
-        self.terms.key = Some(key);
+        self.terms.key = Some(key.as_bytes());
         self
     }
 

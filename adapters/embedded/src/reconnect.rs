@@ -3,7 +3,7 @@
 use core::fmt;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Millis, Outcome, Reconnect, Tick};
+use redrive::{Millis, Outcome, Reconnect, Tick, Uplink};
 
 use crate::retry::Retry;
 
@@ -11,6 +11,7 @@ use crate::retry::Retry;
 pub struct Reconnecting<'a, D, C> {
     delay: &'a mut D,
     clock: &'a C,
+    uplink: &'a mut Uplink,
     backoff: Reconnect,
     up_since: Option<Tick>,
 }
@@ -21,6 +22,10 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     /// The loop is the caller's, so a socket can borrow its buffers, and nothing limits how long
     /// it lasts. The policy gives only the waits, which start anew once a connection has stayed up
     /// for a minute.
+    ///
+    /// The backoff is this `Retry`'s, so [`Retry::checkpoint`] holds it. To spend a wait in deep
+    /// sleep, take it from [`Reconnecting::ended`] and store the checkpoint. After
+    /// [`Retry::restore`], connect once [`Retry::held_for`] has passed.
     ///
     /// On mains power, [`Policy::RECONNECT`](crate::Policy::RECONNECT) keeps them under a minute.
     ///
@@ -51,7 +56,8 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     pub fn reconnect(&mut self) -> Reconnecting<'_, D, C> {
         let seed = self.next_seed();
         let backoff = Reconnect::new(&self.policy, seed);
-        Reconnecting { delay: &mut self.delay, clock: &self.clock, backoff, up_since: None }
+        let Self { delay, clock, uplink, .. } = self;
+        Reconnecting { delay, clock, uplink, backoff, up_since: None }
     }
 }
 
@@ -64,8 +70,9 @@ impl<D, C: Fn() -> Tick> Reconnecting<'_, D, C> {
     /// Takes in how the connection, or the try to make one, ended. Gives the wait before the next,
     /// or `None` if `outcome` is `false` or another failure that would recur.
     pub fn ended(&mut self, outcome: impl Into<Outcome>) -> Option<Millis> {
-        let lasted = self.up_since.take().map_or(Millis(0), |since| (self.clock)().since(since));
-        self.backoff.ended(outcome.into(), lasted)
+        let now = (self.clock)();
+        let lasted = self.up_since.take().map_or(Millis(0), |since| now.since(since));
+        self.uplink.disconnected(&mut self.backoff, outcome.into(), lasted, now)
     }
 
     /// As [`Reconnecting::ended`], and waits. Says whether to connect again.

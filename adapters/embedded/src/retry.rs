@@ -78,7 +78,7 @@ impl<D, C, K, O> Retry<D, C, K, O> {
     }
 
     /// Replaces what carries from call to call: by a `&'static Origin` that several tasks share,
-    /// an [`Origin`](crate::Origin) with a breaker, or [`Unshared`](crate::Unshared) for nothing.
+    /// or by an [`Origin`](crate::Origin) of its own, which can have a breaker.
     pub fn origin<N: Sharing>(self, origin: N) -> Retry<D, C, K, N> {
         let Self { delay, clock, entropy, uplink, policy, seed, wall, .. } = self;
         Retry { delay, clock, entropy, origin, uplink, policy, seed, wall }

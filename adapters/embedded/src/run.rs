@@ -87,7 +87,8 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
     ) -> (Attempt<'s>, &'s mut D) {
         self.time_limit = None;
         let Retry { uplink, wall, delay, .. } = self.retry;
-        (Attempt { call, key: &self.key, uplink, began: self.now, timeout, wall: *wall }, delay)
+        let key = &self.key;
+        (Attempt { call, key, uplink, body: &[], began: self.now, timeout, wall: *wall }, delay)
     }
 
     /// At each step, so that nothing is lost if the call's future is dropped.

@@ -4,8 +4,7 @@ use core::borrow::Borrow;
 
 use redrive::{Action, Call, Origin, Outcome, Tick, Uplink};
 
-/// What [`Retry::origin`](crate::Retry::origin) takes: [`Carried`], [`Unshared`], an [`Origin`] or
-/// a reference to one.
+/// [`Carried`], an [`Origin`] or a reference to one.
 pub trait Sharing {
     /// What the call does now. `own` is the [`Retry`](crate::Retry)'s.
     fn poll(&self, own: &mut Uplink, call: &mut Call, now: Tick) -> Action;
@@ -20,11 +19,6 @@ pub trait Sharing {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Carried;
 
-/// Each call stands alone.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Unshared;
-
 impl Sharing for Carried {
     fn poll(&self, own: &mut Uplink, call: &mut Call, now: Tick) -> Action {
         own.poll(call, now)
@@ -32,16 +26,6 @@ impl Sharing for Carried {
 
     fn report(&self, own: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
         own.report(call, call.attempts(), outcome, now)
-    }
-}
-
-impl Sharing for Unshared {
-    fn poll(&self, _: &mut Uplink, call: &mut Call, now: Tick) -> Action {
-        call.poll(now)
-    }
-
-    fn report(&self, _: &mut Uplink, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
-        call.report(call.attempts(), outcome, now)
     }
 }
 

@@ -47,6 +47,11 @@ impl Reconnect {
         self
     }
 
+    /// The ceiling of the next wait.
+    pub(crate) const fn ceiling(&mut self) -> &mut u32 {
+        &mut self.schedule.ceiling
+    }
+
     /// How long connecting may take, if the policy has an attempt timeout. A session has none.
     pub const fn connect_timeout(&self) -> Option<Millis> {
         self.schedule.timeout()

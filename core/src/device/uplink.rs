@@ -9,6 +9,7 @@ use crate::call::failure::Reason;
 use crate::call::hint::Hint;
 use crate::call::machine::{Action, Call};
 use crate::call::outcome::{Load, Outcome, Verdict};
+use crate::call::reconnect::Reconnect;
 use crate::call::safety::Safety;
 use crate::countdown::Countdown;
 use crate::origin::tokens::Tokens;
@@ -106,6 +107,23 @@ impl Uplink {
             self.is_hinted = !matches!(outcome.hint, Hint::None);
         }
         action
+    }
+
+    /// [`Reconnect::ended`], but the backoff goes on from this uplink's, and the wait becomes its
+    /// hold. A checkpoint then takes both through deep sleep.
+    pub fn disconnected(
+        &mut self,
+        backoff: &mut Reconnect,
+        outcome: Outcome,
+        lasted: Millis,
+        now: Tick,
+    ) -> Option<Millis> {
+        *backoff.ceiling() = self.ceiling.max(*backoff.ceiling());
+        let wait = backoff.ended(outcome, lasted)?;
+        self.ceiling = *backoff.ceiling();
+        self.hold = Countdown { span: wait.0.min(LONGEST_HINT), from: now };
+        self.is_hinted = !matches!(outcome.hint, Hint::None);
+        Some(wait)
     }
 
     /// How long calls are still held back.

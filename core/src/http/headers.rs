@@ -26,3 +26,10 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN]
         self.as_slice().pairs()
     }
 }
+
+/// No headers.
+impl Headers for () {
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        core::iter::empty()
+    }
+}

@@ -9,6 +9,7 @@ mod error_body;
 pub(crate) mod exchange;
 mod grpc;
 pub(crate) mod headers;
+pub(crate) mod names;
 pub(crate) mod plan;
 mod quota;
 pub mod redirect;

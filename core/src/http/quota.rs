@@ -2,6 +2,7 @@
 
 use core::cmp::Reverse;
 
+use super::names::QUOTA_PREFIXES;
 use super::retry_after::date_or_duration;
 use super::text::{Text, contains, is, items, split_at_first};
 use crate::call::hint::Hint;
@@ -154,8 +155,7 @@ fn push<T: Copy>(list: &mut [T; MAX_WINDOWS], value: T) {
 /// Splits a name such as `x-ratelimit-reset-tokens` into its limit's name and its field.
 fn field_of(name: &[u8]) -> Option<([&[u8]; 2], Field)> {
     let mut text = Text(name);
-    let prefixes = ["x-ratelimit-", "x-rate-limit-", "ratelimit-", "anthropic-ratelimit-"];
-    prefixes.into_iter().find_map(|prefix| text.word(prefix))?;
+    QUOTA_PREFIXES.into_iter().find_map(|prefix| text.word(prefix))?;
     // Any words may come between the prefix and the field, and after the field.
     loop {
         let before = name.get(..name.len() - text.0.len())?;

@@ -4,16 +4,15 @@ use core::fmt::{self, Write};
 use core::pin::pin;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Download, DownloadError, Effect, Exchange, Key, OnChange, Part, Step, Tick};
-use reqwless::request::Method;
+use redrive::{Download, DownloadError, Effect, Exchange, Headers, OnChange, Part, Step, Tick};
 
+use super::Stopped;
 use super::connect::Connect;
 use super::driver::{Body, Break, Driver};
-use super::inbox::Inbox;
-use super::message::{Message, Window};
+use super::message::Message;
 use super::problem::Problem;
 use super::request::Request;
-use super::stopped::Stopped;
+use super::window::Window;
 use crate::attempt::Attempt;
 use crate::options::Options;
 use crate::retry::Retry;
@@ -49,40 +48,41 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
     ///
     /// A GET that breaks goes on from where it stood, and an attempt that advanced uses up no
     /// retry. `stored` is what an earlier download left. If the file has changed, or has no strong
-    /// validator, it begins again at offset 0. The buffer must hold the response's head.
+    /// validator, it begins again at offset 0. The buffer must hold the headers that the rules
+    /// read, and any URL that a redirect leads to.
     ///
     /// # Errors
     /// When the call gives up, or `store` fails.
-    pub async fn download<'buffer, X: Future, E, S>(
+    pub async fn download<'buffer, L: Connect, X: Future, H: Headers, E, S>(
         &mut self,
-        client: &mut impl Connect,
-        request: Request<'_, X, impl AsyncFnMut(&Attempt<'_>) -> Result<(), E>>,
+        client: &mut L,
+        request: Request<'_, X, impl AsyncFnMut(&Attempt<'_>) -> Result<H, E>>,
         stored: Option<Download>,
         buffer: &'buffer mut [u8],
         mut store: impl AsyncFnMut(&Piece<'_>) -> Result<(), S>,
     ) -> Result<Option<u64>, Stopped<'buffer, S>> {
         let Request { message, options: Options { terms, cancel }, mut hook } = request;
-        let (key, cancel) = (terms.key.map(Key::as_bytes), pin!(cancel));
-        let inbox = Inbox::new(buffer, message.method == Method::HEAD);
-        let mut driver = self.start_request(&message, key, terms, cancel, inbox);
+        let cancel = pin!(cancel);
+        let mut driver = self.start_request(&message, terms, cancel, L::SCHEMES);
         if message.header("range").or(message.header("if-range")).is_some() {
             driver.run.reject(Problem::OwnRange);
         }
-        if let Some(stored) = stored.filter(|_| message.method == Method::GET) {
+        if let Some(stored) = stored.filter(|_| message.method == "GET") {
             driver.exchange.set_download(stored, OnChange::Restart);
         }
         loop {
-            match driver.until_send(&mut hook).await {
+            match driver.until_send(&mut hook, buffer).await {
                 Some(Ok(())) => break,
-                Some(Err(failure)) => return Err(Stopped::Call(driver.into_error(failure))),
+                Some(Err(failure)) => {
+                    return Err(Stopped::Call(driver.into_error(failure, buffer)));
+                }
                 None => {}
             }
-            let mut client = client.client();
-            let Some(mut connection) = driver.open(&mut client, message.url).await else {
+            let Some(mut link) = driver.open(client, message.url, buffer).await else {
                 continue;
             };
             let part = driver
-                .ask(&mut connection, |exchange, to| ask(&message, exchange, to), Body::Stored)
+                .ask(&mut link, |exchange, to| ask(&message, exchange, to), Body::Stored)
                 .await;
             if matches!(driver.step(), Step::Read { .. }) && driver.exchange.outcome().is_success()
             {
@@ -94,15 +94,15 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                     );
                 }
                 // The body needs the head's room.
-                driver.inbox.discard(0);
+                driver.inbox.discard(link.room, 0);
             }
-            while driver.read(&mut connection, Body::Stored, |driver| driver.next_piece() > 0).await
-            {
-                let count = driver.next_piece();
+            let size = link.room.len();
+            while driver.read(&mut link, Body::Stored, |driver| driver.next_piece(size) > 0).await {
+                let count = driver.next_piece(size);
                 if driver.exchange.skip() == 0 {
-                    store(&driver.piece(count)).await.map_err(Stopped::Storage)?;
+                    store(&driver.piece(link.room, count)).await.map_err(Stopped::Storage)?;
                 }
-                driver.consume(count);
+                driver.consume(link.room, count);
             }
         }
         if matches!(driver.inbox.status(), Some(204 | 304)) {
@@ -110,27 +110,27 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         }
         // An empty file, too, must void what was stored.
         if driver.exchange.offset() == 0 {
-            store(&driver.piece(0)).await.map_err(Stopped::Storage)?;
+            store(&driver.piece(&[], 0)).await.map_err(Stopped::Storage)?;
         }
         Ok(Some(driver.exchange.offset()))
     }
 }
 
 fn ask(message: &Message<'_>, exchange: &Exchange, head: &mut Window<'_>) {
-    head.header("connection", b"close");
+    head.close();
     if let Some(download) = exchange.download() {
         for name in download.conditions().iter().filter(|name| message.header(name).is_none()) {
-            head.header(name, download.validator());
+            head.header(name.as_bytes(), download.validator());
         }
-        head.header("range", &[]);
+        head.header(b"range", &[]);
         let _ = write!(head, "{}", download.range());
     }
 }
 
-impl<R, X> Driver<'_, '_, '_, R, X> {
-    /// How many bytes at the start of the inbox are ready to be skipped, or else to be stored.
-    fn next_piece(&self) -> usize {
-        let (inbox, arrived) = (&self.inbox, self.inbox.body().len() as u64);
+impl<R, X, H> Driver<'_, '_, R, X, H> {
+    /// How many bytes at the start of a room of `size` are ready to be skipped, or else to be stored.
+    fn next_piece(&self, size: usize) -> usize {
+        let (inbox, arrived) = (&self.inbox, self.inbox.arrived() as u64);
         if self.exchange.skip() > 0 {
             return arrived.min(self.exchange.skip()) as usize;
         }
@@ -138,15 +138,15 @@ impl<R, X> Driver<'_, '_, '_, R, X> {
             Some(missing) if missing <= arrived => missing as usize,
             None if inbox.is_whole() => arrived as usize,
             // Odd bytes wait for the next read, or are fetched again.
-            _ if inbox.is_full() || inbox.is_whole() || self.broken.is_some() => {
+            _ if arrived == size as u64 || inbox.is_whole() || self.broken.is_some() => {
                 arrived as usize / Piece::ALIGN * Piece::ALIGN
             }
             _ => 0,
         }
     }
 
-    fn piece(&self, count: usize) -> Piece<'_> {
-        let bytes = self.inbox.body().get(..count).unwrap_or_default();
+    fn piece<'p>(&'p self, room: &'p [u8], count: usize) -> Piece<'p> {
+        let bytes = self.inbox.body(room).get(..count).unwrap_or_default();
         let validator = self.exchange.download().map(Download::validator);
         Piece { offset: self.exchange.offset(), bytes, validator }
     }

@@ -6,16 +6,19 @@ use embassy_futures::select::Either3;
 use embedded_hal_async::delay::DelayNs;
 use embedded_io_async::{Read, Write};
 use redrive::{
-    Answer, Call, Effect, Exchange, Failure, Hop, Key, Location, Millis, Outcome, Part, Redirects,
-    ResponseError, Step, Tick, TimeLimit,
+    Answer, Call, Effect, Exchange, Failure, Headers, Hop, Key, Millis, Outcome, Part, Redirects,
+    ResponseError, Safety, Step, Tick, TimeLimit,
 };
-use reqwless::client::HttpConnection;
 
-use super::connect::{Io, Open};
+use super::connect::Connect;
+use super::head::is_redirect;
 use super::inbox::Inbox;
-use super::message::{Message, Window};
+use super::link::{Io, Link};
+use super::message::{Message, Particulars, check_attempt};
 use super::problem::Problem;
 use super::response::Response;
+use super::url::{Redirected, Scheme, Url};
+use super::window::Window;
 use crate::attempt::Attempt;
 use crate::error::{Error, Rejection};
 use crate::options::Terms;
@@ -26,12 +29,18 @@ use crate::wait::{has_come, within};
 
 const REDIRECTS: Redirects = Redirects::Followed { most: 5 };
 
-pub(super) struct Driver<'r, 'a, 'buffer, R, X> {
+/// It is lent the caller's buffer for each step, because a connection borrows the URL in it.
+pub(super) struct Driver<'r, 'a, R, X, H> {
     pub(super) run: Run<'r, 'a, Problem, R>,
     pub(super) exchange: Exchange,
-    pub(super) inbox: Inbox<'buffer>,
+    pub(super) inbox: Inbox,
     message: &'r Message<'r>,
     cancel: Pin<&'r mut X>,
+    schemes: &'static [Scheme],
+    hop: Hop,
+    redirected: Redirected,
+    /// What the hook gave for this attempt.
+    headers: Option<H>,
     /// What the exchange has said to do, until that is done.
     step: Option<Step>,
     /// What stopped the connection. The exchange hears of it after the bytes that came before.
@@ -64,28 +73,38 @@ enum Written {
 }
 
 impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
-    /// Starts the call of `message`, with a `key` besides any in its headers.
-    pub(super) fn start_request<'r, 'a: 'r, 'buffer, X>(
+    /// Starts the call of `message`, over a client for these `schemes`.
+    pub(super) fn start_request<'r, 'a: 'r, X, H>(
         &'r mut self,
         message: &'r Message<'r>,
-        key: Option<&'r [u8]>,
         terms: Terms<'a, Problem>,
         cancel: Pin<&'r mut X>,
-        inbox: Inbox<'buffer>,
-    ) -> Driver<'r, 'a, 'buffer, Self, X> {
-        let safety = message.safety(terms.policy.unwrap_or(&self.policy), terms.safety, key);
-        let key = key.or(message.header(Key::HEADER));
-        let request = [message.method.as_str().as_bytes(), message.url.as_bytes(), message.body];
-        let (mut run, call) =
-            self.start(terms, safety.unwrap_or(redrive::Safety::Once), key, &request);
-        if let Err(problem) = message.check() {
+        schemes: &'static [Scheme],
+    ) -> Driver<'r, 'a, Self, X, H> {
+        let safety = message.safety(terms.policy.unwrap_or(&self.policy), terms.safety, terms.key);
+        let key = terms.key.or(message.header(Key::HEADER));
+        let request = [message.method.as_bytes(), message.url.0.as_bytes(), message.body];
+        let (mut run, call) = self.start(terms, safety.unwrap_or(Safety::Once), key, &request);
+        if let Err(problem) = message.check(schemes) {
             run.reject(problem);
         } else if let Err(error) = safety {
             run.rejection = Some(Rejection::Key(error));
         }
-        let mut exchange = Exchange::new(call, message.method.as_str());
+        let mut exchange = Exchange::new(call, message.method);
         exchange.set_redirects(REDIRECTS);
-        Driver { run, exchange, inbox, message, cancel, step: None, broken: None }
+        Driver {
+            run,
+            exchange,
+            inbox: Inbox::new(message.method == "HEAD"),
+            message,
+            cancel,
+            schemes,
+            hop: Hop::First,
+            redirected: Redirected::NOT,
+            headers: None,
+            step: None,
+            broken: None,
+        }
     }
 }
 
@@ -97,30 +116,22 @@ impl<R> Run<'_, '_, Problem, R> {
     }
 }
 
-impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
-    Driver<'_, '_, 'buffer, Retry<D, C, K, O>, X>
+impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
+    Driver<'_, '_, Retry<D, C, K, O>, X, H>
 {
     /// What to do next.
     pub(super) fn step(&mut self) -> Step {
-        loop {
-            let step = match self.step {
-                Some(step) => step,
-                None => {
-                    let now = self.run.read_clock();
-                    self.exchange.poll(&mut self.run, now)
-                }
-            };
-            if step != Step::Judge {
-                return *self.step.insert(step);
-            }
-            self.judge();
-        }
+        *self.step.get_or_insert_with(|| {
+            let now = self.run.read_clock();
+            self.exchange.poll(&mut self.run, now)
+        })
     }
 
     /// Waits until a request is to be sent, and then gives `None`. Otherwise the call has ended.
     pub(super) async fn until_send<E>(
         &mut self,
-        hook: &mut impl AsyncFnMut(&Attempt<'_>) -> Result<(), E>,
+        hook: &mut impl AsyncFnMut(&Attempt<'_>) -> Result<H, E>,
+        buffer: &mut [u8],
     ) -> Option<Result<(), Failure>> {
         loop {
             if self.exchange.call().is_waiting() && has_come(self.cancel.as_mut()).await {
@@ -130,50 +141,57 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
             let step = self.step();
             self.step = None;
             self.broken = None;
-            match step {
+            let (hop, timeout) = match step {
+                Step::Send { hop, timeout } => (hop, timeout),
                 Step::Sleep(wait) => {
-                    self.run.sleep(self.exchange.call_mut(), wait, self.cancel.as_mut()).await
-                }
-                Step::Send { hop: Hop::First, timeout } => {
-                    if hook(&self.run.attempt(self.exchange.call(), timeout).0).await.is_ok() {
-                        self.inbox.clear();
-                        return None;
-                    }
-                    self.run.last_error = Some(Problem::Hook);
-                    self.exchange.unsent(Outcome::REJECTED);
-                }
-                Step::Send { hop: Hop::Restart, .. } => {
-                    self.inbox.clear();
-                    return None;
-                }
-                Step::Send { .. } => {
-                    self.inbox.redirect(|location| self.message.path_within_origin(location));
-                    return None;
+                    self.run.sleep(self.exchange.call_mut(), wait, self.cancel.as_mut()).await;
+                    continue;
                 }
                 Step::GiveUp(failure) => return Some(Err(failure)),
                 _ => return Some(Ok(())),
+            };
+            if hop == Hop::First {
+                let (attempt, _) = self.run.attempt(self.exchange.call(), timeout);
+                self.headers = hook(&Attempt { body: self.message.body, ..attempt }).await.ok();
             }
+            let Err(problem) = self.prepare(hop, buffer) else { return None };
+            self.run.last_error = Some(problem);
+            self.exchange.unsent(Outcome::REJECTED);
         }
     }
 
-    /// A new connection. No byte of the request leaves before it is open, so a failure, which is
-    /// reported here, proves that nothing was applied.
-    pub(super) async fn open<'c, L: Open>(
+    /// Finds where the next request goes, and forgets the last response.
+    fn prepare(&mut self, hop: Hop, buffer: &mut [u8]) -> Result<(), Problem> {
+        check_attempt(self.headers.as_ref().ok_or(Problem::Hook)?)?;
+        self.redirected = match hop {
+            Hop::First | Hop::Restart => Redirected::NOT,
+            Hop::SameOrigin | Hop::OtherOrigin { .. } => {
+                let (first, so_far) = (self.message.url, self.redirected);
+                let location = self.inbox.head(so_far.room(buffer)).location();
+                location.and_then(|at| so_far.follow(first, buffer, at)).ok_or(Problem::TooLarge)?
+            }
+        };
+        self.hop = hop;
+        self.inbox.clear();
+        Ok(())
+    }
+
+    /// A new connection, for the request to `first` or its redirect. No byte of the request leaves
+    /// before it is open, so a failure, which is reported here, proves that nothing was applied.
+    pub(super) async fn open<'b, L: Connect>(
         &mut self,
-        client: &'c mut L,
-        url: &'c str,
-    ) -> Option<HttpConnection<'c, L::Socket<'c>>> {
+        client: &'b mut L,
+        first: Url<'b>,
+        buffer: &'b mut [u8],
+    ) -> Option<Link<'b, impl Read + Write + use<'b, L, D, C, K, O, X, H>>> {
+        let (url, room) = self.redirected.split(first, buffer);
         let (left, most) = (self.time_left(), self.exchange.call().connect_timeout());
         let delay = &mut self.run.retry.delay;
         let broken =
-            match within(self.cancel.as_mut(), client.open(url), delay, left.min(most)).await {
+            match within(self.cancel.as_mut(), client.connect(url), delay, left.min(most)).await {
                 Either3::First(_) => Break::Cancelled,
-                Either3::Second(Ok(opened)) => match opened.conn {
-                    tls @ HttpConnection::Tls(_) => return Some(tls),
-                    _ if self.message.is_https() => Break::Problem(Problem::PlainText),
-                    plain => return Some(plain),
-                },
-                Either3::Second(Err(error)) => Break::Problem(Problem::Transport(error)),
+                Either3::Second(Ok(stream)) => return Some(Link { stream, url, room }),
+                Either3::Second(Err(error)) => Break::Problem(Problem::Connect(error)),
                 Either3::Third(()) => Break::TimedOut,
             };
         let is_cut_early = matches!(broken, Break::TimedOut) && most < left;
@@ -187,7 +205,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
     /// Writes the request with the headers that `more` adds, and reads the response's head.
     pub(super) async fn ask(
         &mut self,
-        connection: &mut HttpConnection<'_, impl Read + Write>,
+        link: &mut Link<'_, impl Read + Write>,
         more: impl Fn(&Exchange, &mut Window<'_>),
         body: Body,
     ) -> Part {
@@ -198,25 +216,26 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
                 return Part::New;
             }
             let left = self.time_left();
-            self.transfer(connection, &mut written, &more, left).await;
+            self.transfer(link, &mut written, &more, left).await;
         }
-        let (now, Self { run, exchange, inbox, message, .. }) = (self.run.read_clock(), &mut *self);
-        let head = inbox.head();
-        let location = head.values("location").next().and_then(|to| message.path_within_origin(to));
-        let answer = Answer::new(inbox.status().unwrap_or_default(), &head).at((run.retry.wall)());
-        let answer =
-            answer.keyed(!run.key.is_none()).location(location.map(|_| Location::SameOrigin));
-        let answer =
-            answer.resumable_at((body == Body::Stored).then(|| message.path(inbox.path())));
+        let now = self.run.read_clock();
+        let Self { run, exchange, inbox, schemes, .. } = self;
+        let head = inbox.head(link.room);
+        let location = head.values("location").next();
+        let answer = Answer::new(inbox.status().unwrap_or_default(), &head)
+            .at((run.retry.wall)())
+            .keyed(!run.key.is_none())
+            .location(location.and_then(|to| link.url.leads_to(to, schemes)))
+            .resumable_at((body == Body::Stored).then(|| link.url.target().as_bytes()));
         let part = exchange.head(run.terms.policy.unwrap_or(&run.retry.policy), &answer, now);
         self.note(part).unwrap_or(Part::New)
     }
 
-    /// Reads the body for as long as the exchange wants it. It stops early, and says so, when
+    /// Reads the body for as long as the exchange wants it, and has it judged. It stops early, and says so, when
     /// there is a success's piece that `is_ready`.
     pub(super) async fn read(
         &mut self,
-        connection: &mut HttpConnection<'_, impl Read + Write>,
+        link: &mut Link<'_, impl Read + Write>,
         body: Body,
         is_ready: impl Fn(&Self) -> bool,
     ) -> bool {
@@ -228,7 +247,7 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
             let is_needed = !(is_success && body == Body::Ignored);
             match self.broken.take() {
                 None if !self.inbox.is_whole() && !self.exchange.is_redirecting() => {
-                    self.transfer(connection, &mut Written::Flushed, |_, _| {}, timeout).await;
+                    self.transfer(link, &mut Written::Flushed, |_, _| {}, timeout).await;
                     // The step stands, so that the bytes which came before a timeout are still taken.
                     self.step = self.step.filter(|_| self.broken.is_some());
                     continue;
@@ -244,12 +263,20 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
             }
             self.step = None;
         }
+        if self.step() == Step::Judge {
+            self.judge(link.room);
+        }
         false
     }
 
+    /// Whether another call to the same URL can use the connection.
+    pub(super) fn can_reuse(&self, room: &[u8]) -> bool {
+        self.redirected == Redirected::NOT && self.inbox.leaves_connection_clean(room)
+    }
+
     /// Tells the exchange that the next `count` bytes of the body have been dealt with.
-    pub(super) fn consume(&mut self, count: usize) {
-        self.inbox.discard(count);
+    pub(super) fn consume(&mut self, room: &mut [u8], count: usize) {
+        self.inbox.discard(room, count);
         let received = self.exchange.received(count);
         self.note(received);
         // The time that the storage took is not the server's.
@@ -262,40 +289,48 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
     /// One write or read. The request goes out through the room that the response will then take.
     async fn transfer(
         &mut self,
-        connection: &mut HttpConnection<'_, impl Read + Write>,
+        link: &mut Link<'_, impl Read + Write>,
         written: &mut Written,
         more: impl Fn(&Exchange, &mut Window<'_>),
         timeout: Millis,
     ) {
-        let (room, path) = self.inbox.room_and_path();
-        let io = next_io(written, room, |window| {
-            self.message.write(path, &self.run.key, |to| more(&self.exchange, to), window);
+        let io = next_io(written, self.inbox.free(link.room), |window| {
+            let Some(headers) = &self.headers else { return };
+            let particulars =
+                Particulars { url: link.url, hop: self.hop, key: &self.run.key, headers };
+            self.message.write(&particulars, |to| more(&self.exchange, to), window);
         });
         let delay = &mut self.run.retry.delay;
-        self.broken = match within(self.cancel.as_mut(), io.on(connection), delay, timeout).await {
-            Either3::First(_) => Some(Break::Cancelled),
-            Either3::Second(count) => count
-                .map_err(Problem::network)
-                .and_then(|count| self.took(written, count))
-                .err()
-                .map(Break::Problem),
-            Either3::Third(()) => Some(Break::TimedOut),
-        };
+        self.broken =
+            match within(self.cancel.as_mut(), io.on(&mut link.stream), delay, timeout).await {
+                Either3::First(_) => Some(Break::Cancelled),
+                Either3::Second(count) => count
+                    .map_err(Problem::Network)
+                    .and_then(|count| self.took(link.room, written, count))
+                    .err()
+                    .map(Break::Problem),
+                Either3::Third(()) => Some(Break::TimedOut),
+            };
         // A peer that never pauses would otherwise never meet the timer.
         if self.broken.is_none() && self.time_left() == Millis(0) {
             self.broken = Some(Break::TimedOut);
         }
     }
 
-    fn took(&mut self, written: &mut Written, mut count: usize) -> Result<(), Problem> {
+    fn took(
+        &mut self,
+        room: &mut [u8],
+        written: &mut Written,
+        mut count: usize,
+    ) -> Result<(), Problem> {
         match written {
             Written::Bytes(sent) => *sent += count,
             Written::All => *written = Written::Flushed,
             Written::Flushed => {
-                let before = self.inbox.body().len();
-                self.inbox.fill(count)?;
-                // Interim responses and chunk extensions could go on for ever, and are no progress.
-                count = self.inbox.body().len().saturating_sub(before);
+                let before = self.inbox.arrived();
+                self.inbox.fill(room, count)?;
+                // Headers, interim responses and chunk extensions could go on for ever, and are no progress.
+                count = self.inbox.arrived().saturating_sub(before);
             }
         }
         let now = self.run.read_clock();
@@ -303,15 +338,18 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         Ok(())
     }
 
-    fn judge(&mut self) {
+    fn judge(&mut self, room: &[u8]) {
+        self.step = None;
         let (run, head, status) =
-            (&mut self.run, self.inbox.head(), self.inbox.status().unwrap_or_default());
+            (&mut self.run, self.inbox.head(room), self.inbox.status().unwrap_or_default());
         let answer = Answer::new(status, &head).keyed(!run.key.is_none()).at((run.retry.wall)());
         let policy = run.terms.policy.unwrap_or(&run.retry.policy);
         // Only a rule of the user's could make that fail.
-        let _ = self.exchange.judge(policy, &answer.body(self.inbox.body()), None, run.now);
+        let _ = self.exchange.judge(policy, &answer.body(self.inbox.body(room)), None, run.now);
         if !self.exchange.outcome().is_success() {
-            run.last_error = Some(Problem::Status(status));
+            let lacks_location = is_redirect(status) && self.inbox.has_overflowed();
+            run.last_error =
+                Some(if lacks_location { Problem::TooLarge } else { Problem::Status(status) });
             run.time_limit = None;
         }
     }
@@ -346,12 +384,16 @@ impl<'buffer, D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future>
         None
     }
 
-    pub(super) fn into_response(self) -> Response<'buffer> {
-        self.inbox.into_response(self.exchange.call().attempts())
+    pub(super) fn response<'b>(&self, buffer: &'b [u8]) -> Response<'b> {
+        self.inbox.response(self.redirected.room(buffer), self.exchange.call().attempts())
     }
 
-    pub(super) fn into_error(mut self, failure: Failure) -> Error<Problem, Response<'buffer>> {
-        let response = self.inbox.status().map(|_| self.inbox.into_response(failure.attempts()));
+    pub(super) fn into_error(
+        mut self,
+        failure: Failure,
+        buffer: &[u8],
+    ) -> Error<Problem, Response<'_>> {
+        let response = self.inbox.status().map(|_| self.response(buffer));
         self.run.error(self.exchange.call(), failure, response)
     }
 }

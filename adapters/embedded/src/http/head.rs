@@ -1,6 +1,8 @@
 //! A response's status line and header lines. They are split on demand, which takes no RAM.
 
-use redrive::Headers;
+use core::ops::Range;
+
+use redrive::{Headers, reads_header};
 
 #[derive(Clone, Copy)]
 pub(super) struct Head<'a>(pub(super) &'a [u8]);
@@ -22,7 +24,29 @@ pub(super) fn status(line: &[u8]) -> Option<u16> {
     }
 }
 
-fn number(digits: &[u8]) -> Option<usize> {
+/// Whether a response with this `status` could be misread without this header line, which may be
+/// unfinished.
+pub(super) fn is_needed(status: u16, line: &[u8]) -> bool {
+    /// No header that is read has a longer name.
+    const LONGEST_NAME: usize = 64;
+    if !line.contains(&b':') {
+        return line.len() <= LONGEST_NAME;
+    }
+    let name = take_until(&mut &*line, b':');
+    let is_followed = is_redirect(status) && name.eq_ignore_ascii_case(b"location");
+    !is_interim(status)
+        && (reads_header(name) || name.eq_ignore_ascii_case(b"connection") || is_followed)
+}
+
+pub(super) const fn is_interim(status: u16) -> bool {
+    matches!(status, 100 | 102..200)
+}
+
+pub(super) const fn is_redirect(status: u16) -> bool {
+    matches!(status, 300..400)
+}
+
+pub(super) fn number(digits: &[u8]) -> Option<usize> {
     let push = |sum: usize, &digit: &u8| {
         sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)? as usize)
     };
@@ -30,7 +54,7 @@ fn number(digits: &[u8]) -> Option<usize> {
 }
 
 /// Takes the text up to the next `separator`, or all of it, without the blanks around it.
-pub(super) fn take_until<'a>(text: &mut &'a [u8], separator: u8) -> &'a [u8] {
+fn take_until<'a>(text: &mut &'a [u8], separator: u8) -> &'a [u8] {
     let length = text.iter().position(|&byte| byte == separator).unwrap_or(text.len());
     let taken = text.get(..length).unwrap_or_default();
     *text = text.get(length + 1..).unwrap_or_default();
@@ -50,6 +74,13 @@ impl<'a> Head<'a> {
     pub(super) fn values(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let named = self.fields().filter(|(own, _)| own.eq_ignore_ascii_case(name.as_bytes()));
         named.map(|(_, value)| value)
+    }
+
+    /// Where in the head the `Location` is.
+    pub(super) fn location(self) -> Option<Range<usize>> {
+        let value = self.values("location").next().filter(|value| !value.is_empty())?;
+        let start = value.as_ptr().addr() - self.0.as_ptr().addr();
+        Some(start..start + value.len())
     }
 
     /// Calls `visit` with each item of a header that is a list, and may be repeated.

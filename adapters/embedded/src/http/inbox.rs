@@ -1,18 +1,16 @@
 //! Takes a response into the caller's buffer, with no I/O: the head, and the body after it.
 //!
-//! reqwless's own reader cannot serve. It writes the body over the head, which the rules need
-//! together; it reports a body that broke as too large; and it spins for ever on a chunk that was
-//! cut short.
+//! When the buffer is full, the longest header that no rule reads makes room.
 
 use super::head::{self, Framing, Head};
 use super::problem::Problem;
 use super::response::Response;
 
-/// A response as far as it has arrived.
-pub(super) struct Inbox<'a> {
-    buffer: &'a mut [u8],
-    /// A response may take this much of it. The rest holds the path that a redirect led to.
-    size: usize,
+/// What is kept of a status line, which is all but its reason.
+const STATUS_LINE: usize = "HTTP/1.1 200 ".len();
+
+/// How far a response has arrived. Its bytes are in a `room`, which each method is lent.
+pub(super) struct Inbox {
     /// The head's whole lines end here, and the body begins.
     head: usize,
     /// The body ends here. Chunk sizes and trailers are not kept.
@@ -20,10 +18,11 @@ pub(super) struct Inbox<'a> {
     /// What is to come of the body, or of its chunk.
     left: usize,
     status: u16,
+    dropped_headers: u16,
     part: Part,
     /// The request was a HEAD.
     is_bodiless: bool,
-    /// A full buffer is too small only if more comes that has to be kept.
+    /// A full room is too small only if more comes that has to be kept.
     spare: [u8; 1],
 }
 
@@ -31,6 +30,9 @@ pub(super) struct Inbox<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
     Head,
+    DroppedHeader,
+    /// The headers that are needed do not fit, and those that do stand for the head.
+    Overflow,
     BodyOfLength,
     BodyUntilClose,
     ChunkStart,
@@ -45,33 +47,32 @@ enum Part {
     PastEnd,
 }
 
-impl<'a> Inbox<'a> {
-    pub(super) fn new(buffer: &'a mut [u8], is_bodiless: bool) -> Self {
-        let (part, size) = (Part::Head, buffer.len());
-        Self { buffer, size, head: 0, end: 0, left: 0, status: 0, part, is_bodiless, spare: [0] }
+impl Inbox {
+    pub(super) const fn new(is_bodiless: bool) -> Self {
+        let part = Part::Head;
+        Self {
+            head: 0,
+            end: 0,
+            left: 0,
+            status: 0,
+            dropped_headers: 0,
+            part,
+            is_bodiless,
+            spare: [0],
+        }
     }
 
-    pub(super) fn clear(&mut self) {
-        self.size = self.buffer.len();
-        self.restart();
+    pub(super) const fn clear(&mut self) {
+        *self = Self::new(self.is_bodiless);
     }
 
-    /// Drops the response, but keeps the part of its `Location` that `choose` gives, if it does.
-    pub(super) fn redirect(&mut self, choose: impl FnOnce(&[u8]) -> Option<&[u8]>) {
-        let Some(path) = self.head().values("location").next().and_then(choose) else { return };
-        let (start, length) = (path.as_ptr().addr() - self.buffer.as_ptr().addr(), path.len());
-        self.size = self.buffer.len() - length;
-        self.buffer.copy_within(start..start + length, self.size);
-        self.restart();
-    }
-
-    fn restart(&mut self) {
-        (self.head, self.end, self.left, self.part) = (0, 0, 0, Part::Head);
-    }
-
-    /// Known once the head is whole, or has filled the buffer.
+    /// Known once the head is whole, or has overflowed.
     pub(super) fn status(&self) -> Option<u16> {
-        (self.part > Part::Head).then_some(self.status)
+        (self.part >= Part::Overflow).then_some(self.status)
+    }
+
+    pub(super) fn has_overflowed(&self) -> bool {
+        self.part == Part::Overflow
     }
 
     /// Trailers are not waited for.
@@ -80,48 +81,43 @@ impl<'a> Inbox<'a> {
     }
 
     /// Whether the next bytes on this connection will be those of another response.
-    pub(super) fn leaves_connection_clean(&self) -> bool {
-        self.part == Part::End && self.status != 101 && self.head().keeps_alive()
+    pub(super) fn leaves_connection_clean(&self, room: &[u8]) -> bool {
+        self.part == Part::End && self.status != 101 && self.head(room).keeps_alive()
     }
 
-    pub(super) fn head(&self) -> Head<'_> {
-        Head(self.buffer.get(..self.head).unwrap_or_default())
+    pub(super) fn head<'b>(&self, room: &'b [u8]) -> Head<'b> {
+        Head(room.get(..self.head).unwrap_or_default())
     }
 
-    pub(super) fn body(&self) -> &[u8] {
-        self.buffer.get(self.head..self.end).unwrap_or_default()
+    /// Within the head, this is the line that is unfinished.
+    pub(super) fn body<'b>(&self, room: &'b [u8]) -> &'b [u8] {
+        room.get(self.head..self.end).unwrap_or_default()
     }
 
-    pub(super) fn into_response(self, attempts: u32) -> Response<'a> {
-        let kept = self.buffer.get(..self.end).unwrap_or_default();
-        let (head, body) = kept.split_at_checked(self.head).unwrap_or_default();
-        Response { status: self.status, head: Head(head), body, attempts }
+    /// How many bytes of the body it holds.
+    pub(super) fn arrived(&self) -> usize {
+        self.status().map_or(0, |_| self.end - self.head)
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.end == self.size
+    pub(super) fn response<'b>(&self, room: &'b [u8], attempts: u32) -> Response<'b> {
+        let Self { status, dropped_headers, .. } = *self;
+        Response { status, head: self.head(room), body: self.body(room), attempts, dropped_headers }
     }
 
-    /// Makes room, by dropping the head and the first `count` bytes of the body.
-    pub(super) fn discard(&mut self, count: usize) {
+    /// Drops the head and the first `count` bytes of the body.
+    pub(super) fn discard(&mut self, room: &mut [u8], count: usize) {
         let start = self.end.min(self.head + count);
-        self.buffer.copy_within(start..self.end, 0);
+        room.copy_within(start..self.end, 0);
         (self.head, self.end) = (0, self.end - start);
     }
 
-    /// The path that a redirect led to. It is empty if none did.
-    pub(super) fn path(&self) -> &[u8] {
-        self.buffer.get(self.size..).unwrap_or_default()
+    /// Where to read into, which is never empty.
+    pub(super) fn free<'b>(&'b mut self, room: &'b mut [u8]) -> &'b mut [u8] {
+        room.get_mut(self.end..).filter(|free| !free.is_empty()).unwrap_or(&mut self.spare)
     }
 
-    /// Where to read into, which is never empty, and the path that a redirect led to, if one did.
-    pub(super) fn room_and_path(&mut self) -> (&mut [u8], &[u8]) {
-        let (own, path) = self.buffer.split_at_mut_checked(self.size).unwrap_or_default();
-        (own.get_mut(self.end..).filter(|room| !room.is_empty()).unwrap_or(&mut self.spare), path)
-    }
-
-    /// Takes in the `count` bytes that were read into the room. None means that the peer closed.
-    pub(super) fn fill(&mut self, count: usize) -> Result<(), Problem> {
+    /// Takes in the `count` bytes that were read into what is free. None means that the peer closed.
+    pub(super) fn fill(&mut self, room: &mut [u8], count: usize) -> Result<(), Problem> {
         if count == 0 {
             if self.part != Part::BodyUntilClose {
                 return Err(Problem::CUT);
@@ -131,17 +127,23 @@ impl<'a> Inbox<'a> {
         let [spare] = self.spare;
         // What is kept is written no further on than it was read.
         (self.end..self.end + count).try_for_each(|at| {
-            self.take(self.buffer.get(at).filter(|_| at < self.size).map_or(spare, |&byte| byte))
+            let byte = room.get(at).copied().unwrap_or(spare);
+            self.take(room, byte)
         })
     }
 
-    fn take(&mut self, byte: u8) -> Result<(), Problem> {
+    fn take(&mut self, room: &mut [u8], byte: u8) -> Result<(), Problem> {
         use Part::*;
-        if matches!(self.part, Head | BodyOfLength | BodyUntilClose | Chunk) {
-            self.keep(byte)?;
+        match self.part {
+            Head if self.head == 0 && self.end == STATUS_LINE && byte != b'\n' => {
+                return head::status(self.body(room)).map(drop).ok_or(Problem::Malformed);
+            }
+            Head | BodyOfLength | BodyUntilClose | Chunk => self.keep(room, byte)?,
+            _ => {}
         }
         self.part = match (self.part, byte) {
-            (Head, b'\n') => return self.end_line(),
+            (Head, b'\n') => return self.end_line(room),
+            (DroppedHeader, b'\n') => Head,
             (BodyOfLength | Chunk, _) => {
                 self.left -= 1;
                 match (self.left, self.part) {
@@ -171,34 +173,61 @@ impl<'a> Inbox<'a> {
         Ok(())
     }
 
-    fn keep(&mut self, byte: u8) -> Result<(), Problem> {
-        let Some(place) = self.buffer.get_mut(self.end).filter(|_| self.end < self.size) else {
-            if self.part == Part::Head && self.head > 0 {
-                // The lines that fitted stand for the head.
-                (self.end, self.part) = (self.head, Part::BodyUntilClose);
+    fn keep(&mut self, room: &mut [u8], byte: u8) -> Result<(), Problem> {
+        if self.end == room.len() {
+            self.drop_header(room);
+        }
+        match (self.part, room.get_mut(self.end)) {
+            (Part::DroppedHeader, _) => {}
+            (_, Some(place)) => {
+                *place = byte;
+                self.end += 1;
             }
-            return Err(Problem::TooLarge);
-        };
-        *place = byte;
-        self.end += 1;
+            (part, None) => {
+                if part == Part::Head && self.head > 0 && !head::is_interim(self.status) {
+                    (self.end, self.part) = (self.head, Part::Overflow);
+                }
+                return Err(Problem::TooLarge);
+            }
+        }
         Ok(())
     }
 
-    fn end_line(&mut self) -> Result<(), Problem> {
-        let is_blank = matches!(self.body(), [b'\r', _] | [_]);
+    /// Drops the longest header that is not needed, if there is one.
+    fn drop_header(&mut self, room: &mut [u8]) {
+        let lines = room.get(..if self.part == Part::Head { self.end } else { self.head });
+        let (mut longest, mut start) = (0..0, 0);
+        for line in lines.unwrap_or_default().split_inclusive(|&byte| byte == b'\n') {
+            if start > 0 && line.len() > longest.len() && !head::is_needed(self.status, line) {
+                longest = start..start + line.len();
+            }
+            start += line.len();
+        }
+        self.dropped_headers = self.dropped_headers.saturating_add((!longest.is_empty()).into());
+        if longest.end > self.head {
+            self.part = Part::DroppedHeader;
+        } else if !longest.is_empty() {
+            room.copy_within(longest.end..self.end, longest.start);
+            self.head -= longest.len();
+        }
+        self.end -= longest.len();
+    }
+
+    fn end_line(&mut self, room: &[u8]) -> Result<(), Problem> {
+        let is_blank = matches!(self.body(room), [b'\r', _] | [_]);
         if self.head == 0 {
-            self.status = head::status(self.body()).ok_or(Problem::Malformed)?;
+            self.status = head::status(self.body(room)).ok_or(Problem::Malformed)?;
         }
         self.head = self.end;
         match self.status {
             _ if !is_blank => {}
-            100 | 102..200 => self.restart(),
+            status if head::is_interim(status) => self.clear(),
             101 | 204 | 304 => self.part = Part::End,
             _ if self.is_bodiless => self.part = Part::End,
             _ => {
                 // The status stands even if the length is invalid.
                 self.part = Part::BodyUntilClose;
-                match self.head().framing().ok_or(Problem::Malformed)? {
+                match self.head(room).framing().ok_or(Problem::Malformed)? {
                     Framing::Length(0) => self.part = Part::End,
                     Framing::Length(length) => {
                         (self.part, self.left) = (Part::BodyOfLength, length)

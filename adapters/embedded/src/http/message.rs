@@ -1,28 +1,28 @@
 //! What goes on the wire: checked once, and written through the caller's buffer for each attempt.
 
-use core::fmt;
+use redrive::redirect::crosses_origins;
+use redrive::{Headers, Hop, Key, KeyError, Policy, Safety};
 
-use redrive::{Headers, Key, KeyError, Policy, Safety};
-use reqwless::request::Method;
-
-use super::head::take_until;
 use super::problem::Problem;
+use super::url::{Scheme, Url};
+use super::window::Window;
 use crate::key::KeySource;
 
 #[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
-    pub(super) method: Method,
-    pub(super) url: &'a str,
+    pub(super) method: &'a str,
+    pub(super) url: Url<'a>,
     pub(super) headers: &'a [(&'a str, &'a str)],
     pub(super) body: &'a [u8],
 }
 
-/// The parts of a URL. They are checked by [`Message::check`].
-struct Target<'a> {
-    scheme: &'a [u8],
-    authority: &'a [u8],
-    /// With the query, and without the fragment.
-    path: &'a str,
+/// What differs between the requests of one call, or is not known before it starts.
+pub(super) struct Particulars<'a, H> {
+    pub(super) url: Url<'a>,
+    pub(super) hop: Hop,
+    pub(super) key: &'a KeySource<'a>,
+    /// The attempt's own.
+    pub(super) headers: &'a H,
 }
 
 /// A request's headers, and a key from elsewhere as one more.
@@ -43,8 +43,7 @@ impl<'a> Message<'a> {
     }
 
     pub(super) fn header(&self, name: &str) -> Option<&'a [u8]> {
-        let is_named = |own: &str| own.as_bytes().eq_ignore_ascii_case(name.as_bytes());
-        self.headers.iter().find(|(own, _)| is_named(own)).map(|(_, value)| value.as_bytes())
+        self.headers.pairs().find(|(own, _)| is_any(own, &[name])).map(|(_, value)| value)
     }
 
     pub(super) fn safety(
@@ -53,135 +52,89 @@ impl<'a> Message<'a> {
         stated: Option<Safety>,
         key: Option<&[u8]>,
     ) -> Result<Safety, KeyError> {
-        let (path, headers) = (self.target().path, WithKey(self.headers, key));
-        Ok(policy.plan(self.method.as_str(), path, &headers, stated)?.safety)
+        let path = Some(self.url.target()).filter(|path| !path.is_empty()).unwrap_or("/");
+        Ok(policy.plan(self.method, path, &WithKey(self.headers, key), stated)?.safety)
     }
 
-    pub(super) fn is_https(&self) -> bool {
-        self.target().scheme.eq_ignore_ascii_case(b"https:")
-    }
-
-    /// A line break anywhere in the head would start a new header.
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        let in_token =
-            |byte: u8| byte.is_ascii_graphic() && !b"\"(),/:;<=>?@[\\]{}".contains(&byte);
-        let in_value = |byte: u8| byte == b'\t' || !byte.is_ascii_control();
-        for (index, (name, value)) in self.headers.iter().enumerate() {
-            if name.is_empty() || !name.bytes().all(in_token) || !value.bytes().all(in_value) {
-                return Err(Problem::InvalidHeader(index));
-            }
+    /// Whether a client for these `schemes` can send it.
+    pub(super) fn check(&self, schemes: &[Scheme]) -> Result<(), Problem> {
+        if let Some(index) = self.headers.pairs().position(|header| !is_valid(header)) {
+            Err(Problem::InvalidHeader(index))
+        } else if !is_token(self.method.as_bytes()) {
+            Err(Problem::InvalidMethod)
+        } else if !self.url.is_valid() {
+            Err(Problem::InvalidUrl)
+        } else if !schemes.contains(&self.url.scheme()) {
+            Err(Problem::Unsupported(self.url.scheme()))
+        } else {
+            Ok(())
         }
-        let Target { scheme, authority, .. } = self.target();
-        // reqwless would look these up as part of the host's name.
-        let is_host = !authority.is_empty() && !authority.iter().any(|byte| b"?#@".contains(byte));
-        let is_http = self.is_https() || scheme.eq_ignore_ascii_case(b"http:");
-        let is_valid = is_http && is_host && self.url.bytes().all(|byte| byte.is_ascii_graphic());
-        if is_valid { Ok(()) } else { Err(Problem::InvalidUrl) }
     }
 
-    fn target(&self) -> Target<'a> {
-        let mut rest = self.url.as_bytes();
-        let [scheme, between, authority] = [(); 3].map(|()| take_until(&mut rest, b'/'));
-        let start = scheme.len() + "//".len() + authority.len();
-        let path = self.url.get(start..start + "/".len() + take_until(&mut rest, b'#').len());
-        let authority = if between.is_empty() { authority } else { &[] };
-        Target { scheme, authority, path: path.unwrap_or("/") }
-    }
-
-    /// The path and query of `location`, if it is a whole path, or a URL with this request's origin.
-    pub(super) fn path_within_origin<'l>(&self, mut location: &'l [u8]) -> Option<&'l [u8]> {
-        let Target { scheme, authority, .. } = self.target();
-        let origin = self.url.as_bytes().get(..scheme.len() + "//".len() + authority.len())?;
-        let location = take_until(&mut location, b'#');
-        let path = match location.split_at_checked(origin.len()) {
-            Some((own, path)) if own.eq_ignore_ascii_case(origin) => path,
-            _ if location.starts_with(b"//") => return None,
-            _ => location,
-        };
-        (path.starts_with(b"/") && path.iter().all(u8::is_ascii_graphic)).then_some(path)
-    }
-
-    /// The path and query of the URL, unless it was `redirected` to another.
-    pub(super) fn path<'p>(&'p self, redirected: &'p [u8]) -> &'p [u8] {
-        if redirected.is_empty() { self.target().path.as_bytes() } else { redirected }
-    }
-
-    /// Writes the whole request, to the path `redirected` unless that is empty, with any
-    /// headers that `more` adds.
+    /// Writes the whole request, with any headers that `more` adds.
     pub(super) fn write(
         &self,
-        redirected: &[u8],
-        key: &KeySource<'_>,
+        particulars: &Particulars<'_, impl Headers>,
         more: impl Fn(&mut Window<'_>),
         to: &mut Window<'_>,
     ) {
         const OWN: [&str; 5] =
             ["host", "connection", "content-length", "transfer-encoding", Key::HEADER];
-        let (authority, path) = (self.target().authority, self.path(redirected));
-        for part in [self.method.as_str().as_bytes(), b" ", path, b" HTTP/1.1"] {
+        let Particulars { url, hop, key, headers } = *particulars;
+        let is_trusted = !matches!(hop, Hop::OtherOrigin { .. });
+        let target = url.target().as_bytes();
+        let path = target.strip_prefix(b"/").unwrap_or(target);
+        for part in [self.method.as_bytes(), b" /", path, b" HTTP/1.1"] {
             to.put(part);
         }
-        to.header("Host", self.header("host").unwrap_or(authority));
-        for (name, value) in self.headers {
-            if !OWN.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(name.as_bytes())) {
-                to.header(name, value.as_bytes());
+        let host = self.header("host").filter(|_| is_trusted);
+        to.header(b"Host", host.unwrap_or(url.authority().as_bytes()));
+        let is_replaced = |name: &[u8]| headers.any_name(|own| own.eq_ignore_ascii_case(name));
+        let fixed = self.headers.pairs().filter(|(name, _)| !is_replaced(name));
+        for (name, value) in fixed.chain(headers.pairs()) {
+            let may_go = is_trusted || core::str::from_utf8(name).is_ok_and(crosses_origins);
+            if may_go && !is_any(name, &OWN) {
+                to.header(name, value);
             }
         }
         match *key {
-            KeySource::None => {}
-            KeySource::Given(text) => to.header(Key::HEADER, text),
-            KeySource::Entropy(bytes) => {
-                to.header(Key::HEADER, Key::from_entropy(bytes).as_bytes())
+            KeySource::Given(text) if is_trusted => to.header(Key::HEADER.as_bytes(), text),
+            KeySource::Entropy(bytes) if is_trusted => {
+                to.header(Key::HEADER.as_bytes(), Key::from_entropy(bytes).as_bytes())
             }
+            _ => {}
         }
-        let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
-        if expects_body || !self.body.is_empty() {
-            to.header("content-length", &[]);
-            to.number(self.body.len());
+        let body = if hop == (Hop::OtherOrigin { keeps_body: false }) { &[] } else { self.body };
+        if matches!(self.method, "POST" | "PUT" | "PATCH") || !body.is_empty() {
+            to.header(b"content-length", &[]);
+            to.number(body.len());
         }
         more(to);
         to.put(b"\r\n\r\n");
-        to.put(self.body);
+        to.put(body);
     }
 }
 
-/// Keeps the part of a request that follows what has been sent, as far as it has room. The
-/// request is written anew for each part, so a head of any length needs no RAM of its own.
-pub(super) struct Window<'a> {
-    pub(super) skip: usize,
-    pub(super) room: &'a mut [u8],
-    pub(super) filled: usize,
+/// Whether an attempt can send these headers of its own. The call's safety was found without them,
+/// so they must not change what the request means.
+pub(super) fn check_attempt(headers: &impl Headers) -> Result<(), Problem> {
+    headers.pairs().enumerate().try_for_each(|(index, header @ (name, _))| {
+        let is_condition = name.get(..3).is_some_and(|start| is_any(start, &["if-"]));
+        let is_fixed = is_condition || is_any(name, &["host", "if", "range", Key::HEADER]);
+        if is_fixed || !is_valid(header) { Err(Problem::AttemptHeader(index)) } else { Ok(()) }
+    })
 }
 
-impl Window<'_> {
-    pub(super) fn put(&mut self, bytes: &[u8]) {
-        let unsent = bytes.get(self.skip..).unwrap_or_default();
-        self.skip = self.skip.saturating_sub(bytes.len());
-        for &byte in unsent {
-            let Some(place) = self.room.get_mut(self.filled) else { return };
-            *place = byte;
-            self.filled += 1;
-        }
-    }
-
-    /// Ends the line before, and leaves this one open.
-    pub(super) fn header(&mut self, name: &str, value: &[u8]) {
-        for part in [b"\r\n", name.as_bytes(), b": ", value] {
-            self.put(part);
-        }
-    }
-
-    fn number(&mut self, number: usize) {
-        if number >= 10 {
-            self.number(number / 10);
-        }
-        self.put(&[b'0' + (number % 10) as u8]);
-    }
+fn is_any(name: &[u8], names: &[&str]) -> bool {
+    names.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(name))
 }
 
-impl fmt::Write for Window<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.put(text.as_bytes());
-        Ok(())
-    }
+/// A line break anywhere in the head would start a new header.
+fn is_valid((name, value): (&[u8], &[u8])) -> bool {
+    is_token(name) && value.iter().all(|&byte| byte == b'\t' || !byte.is_ascii_control())
+}
+
+fn is_token(text: &[u8]) -> bool {
+    let in_token = |byte: &u8| byte.is_ascii_graphic() && !b"\"(),/:;<=>?@[\\]{}".contains(byte);
+    !text.is_empty() && text.iter().all(in_token)
 }

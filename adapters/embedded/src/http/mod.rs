@@ -1,5 +1,6 @@
-//! HTTP requests over a reqwless client. See [`Retry::send`](crate::Retry::send),
-//! [`Retry::drain`](crate::Retry::drain) and [`Retry::download`](crate::Retry::download).
+//! HTTP/1.1 over any stream. See [`Retry::send`](crate::Retry::send),
+//! [`Retry::drain`](crate::Retry::drain), [`Retry::download`](crate::Retry::download) and
+//! [`Connect`].
 
 mod connect;
 mod download;
@@ -7,23 +8,35 @@ mod drain;
 mod driver;
 mod head;
 mod inbox;
+mod link;
 mod message;
+mod method;
 mod problem;
 mod request;
 mod response;
 mod send;
-mod stopped;
 #[cfg(feature = "embedded-tls")]
 mod tls;
+mod url;
+mod window;
+#[cfg(feature = "reqwless")]
+mod with_reqwless;
 
-pub use connect::Connect;
+pub use connect::{Connect, ConnectError};
 pub use download::Piece;
-pub use drain::{Queue, Queued};
+pub use method::Method;
 pub use problem::Problem;
 pub use redrive::Download;
 pub use request::Request;
+#[cfg(feature = "reqwless")]
 pub use reqwless;
 pub use response::Response;
-pub use stopped::Stopped;
 #[cfg(feature = "embedded-tls")]
 pub use tls::{PreSharedKey, TlsClient};
+pub use url::{Scheme, Url};
+
+pub use crate::queue::{Queue, Queued};
+
+/// Why [`Retry::drain`](crate::Retry::drain) or [`Retry::download`](crate::Retry::download) did
+/// not finish. `S` is the storage's error.
+pub type Stopped<'buffer, S> = crate::Stopped<S, Problem, Response<'buffer>>;

@@ -3,10 +3,12 @@
 use core::fmt;
 use core::future::{Pending, Ready, ready};
 
-use reqwless::request::Method;
+use redrive::Headers;
 
 use super::message::Message;
+use super::method::Method;
 use super::problem::Problem;
+use super::url::Url;
 use crate::attempt::Attempt;
 use crate::options::Options;
 
@@ -23,20 +25,20 @@ pub struct Request<'a, X = Pending<()>, H = NoHook> {
 }
 
 impl<'a> Request<'a> {
-    /// A request with no headers and no body.
-    pub fn new(method: Method, url: &'a str) -> Self {
-        let message = Message { method, url, headers: &[], body: &[] };
+    /// A request with no headers and no body, as in `Request::new("PUT", url)`.
+    pub fn new(method: impl Into<Method<'a>>, url: &'a str) -> Self {
+        let message = Message { method: method.into().0, url: Url(url), headers: &[], body: &[] };
         Self { message, options: Options::inferred(), hook: |_| ready(Ok(())) }
     }
 
     /// A GET.
     pub fn get(url: &'a str) -> Self {
-        Self::new(Method::GET, url)
+        Self::new("GET", url)
     }
 
     /// A POST.
     pub fn post(url: &'a str, body: &'a [u8]) -> Self {
-        Self::new(Method::POST, url).body(body)
+        Self::new("POST", url).body(body)
     }
 }
 
@@ -62,9 +64,21 @@ impl<'a, X, H> Request<'a, X, H> {
 
     /// Runs before each attempt connects, for example to store [`Attempt::checkpoint`]. If it
     /// fails, nothing is sent and the call ends as rejected. No timeout or cancellation cuts it.
-    pub fn before_attempt<N, E>(self, hook: N) -> Request<'a, X, N>
+    ///
+    /// It gives `()`, or the attempt's own headers, such as a signature or a fresh token. They
+    /// replace the request's headers of the same names. They cannot be `Host`, `Range`, a key or a
+    /// precondition, which must be the same in every attempt.
+    ///
+    /// ```
+    /// use redrive_embedded::http::Request;
+    /// # async fn sign(body: &[u8]) -> Result<[u8; 64], ()> { Ok([b'a'; 64]) }
+    ///
+    /// let request = Request::post("http://hub.local/readings", b"21.5")
+    ///     .before_attempt(async |attempt| sign(attempt.body()).await.map(|hex| [("x-signature", hex)]));
+    /// ```
+    pub fn before_attempt<N, A: Headers, E>(self, hook: N) -> Request<'a, X, N>
     where
-        N: AsyncFnMut(&Attempt<'_>) -> Result<(), E>,
+        N: AsyncFnMut(&Attempt<'_>) -> Result<A, E>,
     {
         Request { message: self.message, options: self.options, hook }
     }
@@ -79,6 +93,6 @@ impl<X, H> fmt::Debug for Request<'_, X, H> {
 #[cfg(feature = "defmt")]
 impl<X, H> defmt::Format for Request<'_, X, H> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "Request {{ method: {=str}, .. }}", self.message.method.as_str());
+        defmt::write!(f, "Request {{ method: {=str}, .. }}", self.message.method);
     }
 }

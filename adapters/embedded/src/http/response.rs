@@ -11,6 +11,7 @@ pub struct Response<'a> {
     pub(super) head: Head<'a>,
     pub(super) body: &'a [u8],
     pub(super) attempts: u32,
+    pub(super) dropped_headers: u16,
 }
 
 impl<'a> Response<'a> {
@@ -20,8 +21,16 @@ impl<'a> Response<'a> {
     }
 
     /// The value of the first header with this name, in any letter case.
+    ///
+    /// When the buffer is full, headers that no rule reads make room, the longest first. So one
+    /// that is missing may have been sent, unless [`Response::dropped_headers`] is 0.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.head.values(name).next()
+    }
+
+    /// How many headers were dropped for want of room.
+    pub const fn dropped_headers(&self) -> u16 {
+        self.dropped_headers
     }
 
     /// Its body.

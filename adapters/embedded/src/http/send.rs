@@ -3,12 +3,10 @@
 use core::pin::pin;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Key, Tick};
-use reqwless::request::Method;
+use redrive::{Headers, Tick};
 
 use super::connect::Connect;
 use super::driver::Body;
-use super::inbox::Inbox;
 use super::problem::Problem;
 use super::request::Request;
 use super::response::Response;
@@ -21,39 +19,32 @@ use crate::sharing::Sharing;
 impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
     /// Sends a request, each attempt on a new connection, and reads the response into `buffer`.
     ///
-    /// The buffer must hold the head and the body of a success. An error is cut to fit. A
-    /// redirect to another origin is not followed: it comes back as the error's response.
+    /// The buffer must hold a success's body, the headers that the rules read, and any URL that a
+    /// redirect leads to. Other headers are [kept if there is room](Response::header). An error is
+    /// cut to fit. A redirect that is not followed comes back as the error's response.
     ///
     /// # Errors
     /// When the call gives up. That includes every status that is no success.
-    pub fn send<'buffer, X: Future, E>(
+    pub fn send<'buffer, L: Connect, X: Future, H: Headers, E>(
         &mut self,
-        client: &mut impl Connect,
-        request: Request<'_, X, impl AsyncFnMut(&Attempt<'_>) -> Result<(), E>>,
+        client: &mut L,
+        request: Request<'_, X, impl AsyncFnMut(&Attempt<'_>) -> Result<H, E>>,
         buffer: &'buffer mut [u8],
     ) -> impl Future<Output = Result<Response<'buffer>, Error<Problem, Response<'buffer>>>> {
         // The future of an `async fn` would hold each argument twice.
         let Request { message, options: Options { terms, cancel }, mut hook } = request;
         async move {
-            let (key, cancel) = (terms.key.map(Key::as_bytes), pin!(cancel));
-            let inbox = Inbox::new(buffer, message.method == Method::HEAD);
-            let mut driver = self.start_request(&message, key, terms, cancel, inbox);
+            let cancel = pin!(cancel);
+            let mut driver = self.start_request(&message, terms, cancel, L::SCHEMES);
             loop {
-                match driver.until_send(&mut hook).await {
-                    Some(Ok(())) => return Ok(driver.into_response()),
-                    Some(Err(failure)) => return Err(driver.into_error(failure)),
+                match driver.until_send(&mut hook, buffer).await {
+                    Some(Ok(())) => return Ok(driver.response(buffer)),
+                    Some(Err(failure)) => return Err(driver.into_error(failure, buffer)),
                     None => {}
                 }
-                let mut client = client.client();
-                if let Some(mut connection) = driver.open(&mut client, message.url).await {
-                    driver
-                        .ask(
-                            &mut connection,
-                            |_, to| to.header("connection", b"close"),
-                            Body::Returned,
-                        )
-                        .await;
-                    driver.read(&mut connection, Body::Returned, |_| false).await;
+                if let Some(mut link) = driver.open(client, message.url, buffer).await {
+                    driver.ask(&mut link, |_, to| to.close(), Body::Returned).await;
+                    driver.read(&mut link, Body::Returned, |_| false).await;
                 }
             }
         }

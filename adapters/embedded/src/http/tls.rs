@@ -2,10 +2,17 @@
 
 use core::fmt;
 
-use embedded_nal_async::{Dns, TcpConnect};
-use reqwless::client::{HttpClient, TlsConfig, TlsVerify};
+use embedded_io_async::{Error, Read, Write};
+use embedded_nal_async::{AddrType, Dns, TcpConnect};
+use embedded_tls::alert::AlertDescription::{CloseNotify, InternalError};
+use embedded_tls::{
+    Aes128GcmSha256, TlsConfig, TlsConnection, TlsContext, TlsError, UnsecureProvider,
+};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::SeedableRng;
 
-use super::connect::{Connect, Open};
+use super::connect::{Connect, ConnectError};
+use super::url::{Scheme, Url};
 
 /// A secret that a device and its server share, by which each knows the other.
 #[derive(Clone, Copy)]
@@ -16,11 +23,9 @@ pub struct PreSharedKey<'a> {
     pub secret: &'a [u8],
 }
 
-/// reqwless's client with TLS 1.3 under a [`PreSharedKey`], seeded anew for each connection.
+/// Connects to `https` URLs with TLS 1.3 under a [`PreSharedKey`], seeded anew each time.
 ///
 /// It takes no certificates, because embedded-tls does not authenticate a server by them.
-/// [`HttpClient::new_with_tls`] takes one seed for good, so all its handshakes have the same random
-/// value and private key, and a recording of one can be played back to it as the next.
 ///
 /// A body must have a length or be chunked. One that ends with the connection counts as broken,
 /// because embedded-tls accepts a `close_notify` that anyone on the path could have sent.
@@ -48,8 +53,8 @@ pub struct TlsClient<'a, T, N, S> {
 }
 
 impl<'a, T: TcpConnect, N: Dns, S: FnMut() -> u64> TlsClient<'a, T, N, S> {
-    /// `seed` must read a hardware generator. The read buffer must hold the longest record that
-    /// the server sends, which can be 16,640 bytes.
+    /// `seed` must read a hardware generator, and is called four times for each handshake. The read
+    /// buffer must hold the longest record that the server sends, which can be 16,640 bytes.
     pub fn new(
         tcp: &'a T,
         dns: &'a N,
@@ -63,11 +68,38 @@ impl<'a, T: TcpConnect, N: Dns, S: FnMut() -> u64> TlsClient<'a, T, N, S> {
 }
 
 impl<T: TcpConnect, N: Dns, S: FnMut() -> u64> Connect for TlsClient<'_, T, N, S> {
-    fn client(&mut self) -> impl Open {
-        let verify = TlsVerify::Psk { identity: self.key.identity, psk: self.key.secret };
-        let tls = TlsConfig::new((self.seed)(), self.read_buffer, self.write_buffer, verify);
-        HttpClient::new_with_tls(self.tcp, self.dns, tls)
+    const SCHEMES: &'static [Scheme] = &[Scheme::Https];
+
+    async fn connect<'a>(&'a mut self, url: Url<'a>) -> Result<impl Read + Write, ConnectError> {
+        let address = self.dns.get_host_by_name(url.host(), AddrType::Either).await;
+        let address = (address.map_err(|_| ConnectError::Dns)?, url.port()).into();
+        let socket = self.tcp.connect(address).await.map_err(|error| error.kind())?;
+
+        let mut seed = [0; 32];
+        for word in seed.chunks_exact_mut(8) {
+            word.copy_from_slice(&(self.seed)().to_le_bytes());
+        }
+        // The provider is "unsecure" in that it checks no certificate. The key is the proof here.
+        let provider = UnsecureProvider::new::<Aes128GcmSha256>(ChaCha20Rng::from_seed(seed));
+        let identities = [self.key.identity];
+        let config =
+            TlsConfig::new().with_server_name(url.host()).with_psk(self.key.secret, &identities);
+        let mut stream = TlsConnection::new(socket, self.read_buffer, self.write_buffer);
+        stream.open(TlsContext::new(&config, provider)).await.map_err(handshake_error)?;
+        Ok(stream)
     }
+}
+
+fn handshake_error(error: TlsError) -> ConnectError {
+    use TlsError::{ConnectionClosed, HandshakeAborted, InsufficientSpace, Io, IoError};
+    ConnectError::Permanent(match error {
+        ConnectionClosed | Io(_) | IoError | HandshakeAborted(_, InternalError | CloseNotify) => {
+            return ConnectError::Network(error.kind());
+        }
+        HandshakeAborted(..) => "the server refused the TLS handshake",
+        InsufficientSpace => "a TLS buffer is too small",
+        _ => "the server did not prove, in TLS 1.3, that it has the pre-shared key",
+    })
 }
 
 impl fmt::Debug for PreSharedKey<'_> {

@@ -28,7 +28,7 @@ pub(crate) enum Link {
 #[derive(Clone)]
 pub(crate) struct Seen {
     pub(crate) at: u64,
-    head: String,
+    pub(crate) head: String,
     pub(crate) body: String,
 }
 

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use redrive_embedded::http::{Problem, Queue, Queued, Request, Response, Stopped};
-use redrive_embedded::{Effect, Error, Reason, Retry};
+use redrive_embedded::{Attempt, Effect, Error, Options, Outcome, Reason, Retry};
 
 use crate::hub::{HOUR, Hub, Reply, Then, URL};
-use crate::time::summary;
+use crate::time::{Time, summary};
 
 pub(crate) type Failed = Error<Problem, Response<'static>>;
 
@@ -48,7 +48,7 @@ fn a_connection_is_used_again_only_if_its_last_response_ended_cleanly() {
         (Reply("HTTP/1.1 201 \r\n\r\nok".into(), Then::Close), 2),
         (raw("HTTP/1.1 204 \r\n\r\nHTTP/1.1 201 \r\n\r\n"), 2),
         (Reply::new(201, "", &[b'x'; 200]), 2),
-        (Reply::new(201, &"long: header\r\n".repeat(20), b""), 2),
+        (Reply::new(201, &"long: header\r\n".repeat(20), b""), 1),
         (Reply::new(201, "", b"half").cut_after(38), 2),
     ] {
         let text = String::from_utf8(first.0.clone()).unwrap();
@@ -111,4 +111,35 @@ fn a_write_whose_key_has_expired_is_held_until_the_caller_decides() {
     assert_eq!([reason(&mut retry), reason(&mut retry)], [Some(Reason::KeyExpired); 2]);
     assert_eq!((retry.abandon(), hub.seen.borrow().len()), (Some(Effect::Unknown), 2));
     assert_eq!((reason(&mut retry), hub.seen.borrow().len()), (None, 3));
+}
+
+#[test]
+fn a_redirect_of_one_write_does_not_lead_the_next() {
+    let hub = Hub::playing([Reply::new(307, "location: /moved\r\n", b"")]);
+    assert!(drain(&hub, &["a", "b", "c"]).0.is_ok());
+    let is_moved = hub.seen.take().into_iter().map(|seen| seen.head.starts_with("POST /moved "));
+    assert_eq!(Vec::from_iter(is_moved), [false, true, false, false]);
+}
+
+#[test]
+fn a_function_gets_each_write_until_it_succeeds_and_keeps_one_that_it_cannot_send() {
+    let (time, mut sent) = (Time::default(), String::new());
+    let mut queue = Writes(["a", "b", "c", "\n"].map(String::from).into());
+    let (lost, refused) = (Outcome::UNCLASSIFIED, Outcome::permanent(Effect::NotApplied));
+    let mut script = [Ok(()), Err(lost), Ok(()), Err(lost), Err(refused), Ok(())].into_iter();
+    let mut retry = time.retry();
+    let ends = [(); 2].map(|()| {
+        let send = async |attempt: &Attempt<'_>, write: Queued<'_>| {
+            assert_eq!(attempt.key().unwrap().as_bytes(), write.key);
+            sent += &format!("{}{} ", write.body.escape_ascii(), attempt.number());
+            script.next().unwrap()
+        };
+        let options = Options::inferred().classify(|outcome| *outcome);
+        let ended = time.run(retry.drain_with(options, &mut queue, send));
+        let Err(redrive_embedded::Stopped::Call(error)) = ended else { panic!() };
+        (summary(&error), queue.0.len())
+    });
+    assert_eq!(ends[0], ((2, Effect::Unknown, Reason::NotRetryable), 2));
+    assert_eq!(ends[1], ((0, Effect::NotApplied, Reason::Rejected), 1));
+    assert_eq!(sent, "a1 b1 b2 c1 c2 c3 ");
 }

@@ -192,3 +192,22 @@ fn another_request_neither_takes_the_unfinished_call_s_key_nor_makes_it_lose_it(
         );
     }
 }
+
+#[test]
+fn a_device_that_never_knows_the_time_neither_hammers_its_server_nor_goes_silent() {
+    for hint in ["", "retry-after: 86400\r\n"] {
+        let hub = Hub::new(|_| Reply::new(503, hint, b""));
+        let mut device = Sleeper::new(&hub);
+        let sent = Vec::from_iter((0..1000).map(|_| {
+            device.wakes = 0;
+            device.fails(Safety::Read);
+            hub.connections.get()
+        }));
+        let longest = sent.chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap();
+        println!(
+            "{hint:?}: {} connections in 1000 boots, at most {longest} boots apart",
+            sent[999]
+        );
+        assert!(sent[999] <= 40 && longest <= 65);
+    }
+}

@@ -336,3 +336,15 @@ fn a_redirect_that_has_moved_to_another_file_with_the_same_etag_begins_again() {
     });
     assert_eq!(get(&hub).unwrap(), new);
 }
+
+#[test]
+fn an_update_is_resumed_at_a_cdn_whose_signature_changes() {
+    let image = file(1, 20_000);
+    let hub = Hub::new(|seen| match seen.header("Host") {
+        Some("cdn.test") => serve(&image, seen).cut_after(6000),
+        _ => Reply::new(302, &format!("location: //cdn.test/1?signed={}\r\n", seen.at), b""),
+    });
+    let installer = Installer::new(&hub, 20);
+    assert_eq!((installer.wake(), hub.connections.get()), (Some(true), 8));
+    assert!(installer.image.bytes.borrow().starts_with(&image));
+}

@@ -6,10 +6,11 @@ use std::future::{pending, ready};
 use std::time::Duration;
 
 use redrive_embedded::Effect::{Applied, NotApplied, Unknown};
+use redrive_embedded::redrive::Jitter;
 use redrive_embedded::redrive::{Call, ResumeError};
 use redrive_embedded::{
-    Attempt, Carried, Error, Key, Millis, Options, Origin, Outcome, Policy, Reason, Rejection,
-    Retry, Retrying, Safety, Sharing, Snapshot, Tick, TimeLimit, UnixTime, Unshared,
+    Attempt, Checkpoint, Elapsed, Error, Key, Millis, Options, Origin, Outcome, Policy, Reason,
+    Rejection, Retry, Retrying, Safety, Snapshot, Tick, TimeLimit, UnixTime,
 };
 
 use crate::time::{Time, summary};
@@ -119,6 +120,23 @@ fn a_broker_that_kicks_is_backed_off_from_until_a_connection_lasts() {
 }
 
 #[test]
+fn a_reconnect_loops_backoff_grows_through_deep_sleep() {
+    let (mut retained, mut slept) = (Time::default().retry().checkpoint().to_bytes(), Millis(0));
+    let waits = [(); 4].map(|()| {
+        let mut retry = Time::default().retry().policy(Policy::DEVICE.jitter(Jitter::None));
+        let checkpoint = Checkpoint::from_bytes(&retained).unwrap();
+        retry.restore(&checkpoint, Elapsed::Slept(Duration::ZERO));
+        assert_eq!(retry.held_for(), Duration::from(slept));
+        retry.restore(&checkpoint, Elapsed::Slept(slept.into()));
+        assert_eq!(retry.held_for(), Duration::ZERO);
+        slept = retry.reconnect().ended(true).unwrap();
+        retained = retry.checkpoint().to_bytes();
+        slept.0
+    });
+    assert_eq!(waits, [2000, 8000, 32_000, 128_000]);
+}
+
+#[test]
 fn an_error_cannot_be_classified_as_a_success() {
     let error = blocking(Options::new(Safety::Read).classify(|_| Outcome::SUCCESS));
     assert_eq!(summary(&error), (1, Applied, Reason::NotRetryable));
@@ -146,7 +164,7 @@ fn each_retry_is_observed_with_its_cause_and_wait() {
 #[test]
 fn successive_calls_draw_different_jitter() {
     let time = Time::default();
-    let mut retry = time.retry().origin(Unshared);
+    let mut retry = time.retry().policy(ALONE);
     let waited = |_| {
         let before = time.now();
         retry.call_blocking(Safety::Read, third_time).unwrap();
@@ -214,21 +232,29 @@ fn a_generated_key_lasts_for_one_call() {
     }
 }
 
+/// Each call stands alone.
+const ALONE: Policy = Policy::DEVICE.shared_pause(false).budget(false);
+
 #[test]
 fn calls_share_a_backoff_or_an_origin_or_nothing() {
-    fn attempts_in_an_outage(origin: impl Sharing, policy: Policy) -> u32 {
-        let mut retry = Time::default().retry().policy(policy).origin(origin);
-        (0..20).map(|_| retry.call_blocking(Safety::Read, never).unwrap_err().attempts()).sum()
+    fn attempts_in_an_outage(mut call: impl FnMut() -> u32) -> u32 {
+        (0..20).map(|_| call()).sum()
     }
-    assert!(attempts_in_an_outage(Carried, Policy::DEVICE) <= 4);
-    assert_eq!(attempts_in_an_outage(Unshared, Policy::DEVICE), 60);
-    assert_eq!(attempts_in_an_outage(Carried, Policy::FRONTMAIL), 80);
+    let carrying = |policy| {
+        let mut retry = Time::default().retry().policy(policy);
+        attempts_in_an_outage(|| retry.call_blocking(Safety::Read, never).unwrap_err().attempts())
+    };
+    assert!(carrying(Policy::DEVICE) <= 4);
+    assert_eq!((carrying(ALONE), carrying(Policy::FRONTMAIL)), (60, 80));
 
     // Too short for a call to wait until the origin lets it through.
     let hasty = Policy::DEFAULT.max_delay(Duration::ZERO).deadline(Duration::from_millis(100));
     let shared = Origin::new();
-    let first = attempts_in_an_outage(&shared, hasty);
-    assert!(attempts_in_an_outage(&shared, hasty) < first && first < 140);
+    let [first, second] = [(); 2].map(|()| {
+        let mut retry = Time::default().retry().policy(hasty).origin(&shared);
+        attempts_in_an_outage(|| retry.call_blocking(Safety::Read, never).unwrap_err().attempts())
+    });
+    assert!(second < first && first < 140);
 }
 
 fn noon() -> Option<UnixTime> {

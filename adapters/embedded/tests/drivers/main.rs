@@ -2,7 +2,9 @@
 
 mod functions;
 mod network;
+mod own_tls;
 mod psk;
+mod redirects;
 mod requests;
 mod responses;
 mod sockets;

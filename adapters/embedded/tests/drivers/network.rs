@@ -8,6 +8,7 @@ use embedded_io_async::{ErrorKind, ErrorType, Read, Write};
 use embedded_nal_async::{AddrType, Dns, TcpConnect};
 use redrive_embedded::http::reqwless::client::HttpClient;
 use redrive_embedded::http::{Problem, Request, Response};
+use redrive_embedded::redrive::Headers;
 use redrive_embedded::{Attempt, Error, UnixTime};
 
 use crate::time::Time;
@@ -45,9 +46,9 @@ impl<'a> Network<'a> {
         Self { time, script, sent, piece: usize::MAX, ms_per_write: 0, buffer_size: 256 }
     }
 
-    pub(crate) fn send(
+    pub(crate) fn send<H: Headers>(
         &self,
-        request: Request<'_, impl Future, impl AsyncFnMut(&Attempt<'_>) -> Result<(), ()>>,
+        request: Request<'_, impl Future, impl AsyncFnMut(&Attempt<'_>) -> Result<H, ()>>,
     ) -> Result<Response<'static>, Failed> {
         let retry = self.time.retry().keys(|| Some([0; 16]));
         let mut retry = retry.wall_clock(|| Some(UnixTime::from_secs(1_800_000_000)));
@@ -64,7 +65,7 @@ impl Dns for Network<'_> {
     type Error = ();
 
     async fn get_host_by_name(&self, host: &str, _: AddrType) -> Result<IpAddr, ()> {
-        (host == "api.test").then_some(Ipv4Addr::LOCALHOST.into()).ok_or(())
+        matches!(&*host.to_lowercase(), "api.test" | "cdn.test").then_some(Ipv4Addr::LOCALHOST.into()).ok_or(())
     }
 
     async fn get_host_by_address(&self, _: IpAddr, _: &mut [u8]) -> Result<usize, ()> {

@@ -90,9 +90,11 @@ fn an_https_url_never_goes_out_in_plain_text() {
     for url in ["https://api.test/", "HTTPS://api.test/"] {
         let network = Network::new(&[OK]);
         let error = network.send(Request::post(url, b"secret")).unwrap_err();
-        assert_eq!(summary(&error), (1, NotApplied, Reason::NotRetryable));
+        assert_eq!(
+            (summary(&error), network.connections()),
+            ((0, NotApplied, Reason::Rejected), 0)
+        );
         assert!(error.to_string().contains("no TLS"));
-        assert_eq!(*network.sent.borrow(), [""]);
     }
 }
 
@@ -156,6 +158,9 @@ fn an_invalid_url_is_rejected_unsent() {
         "ftp://api.test/",
         "http://api.test/a\r\nb",
         "http://me@api.test/",
+        "http://api.test:80@cdn.test/",
+        "http://api.test:65536/",
+        "http://[::1/",
     ] {
         let network = Network::new(&[OK]);
         let error = network.send(Request::get(url)).unwrap_err();
@@ -195,9 +200,45 @@ fn a_snapshot_is_saved_before_each_send_and_resumes_with_its_key() {
 }
 
 #[test]
+fn an_attempts_own_headers_replace_the_requests() {
+    let network = Network::new(&[Closes(""), OK]);
+    let request = post().headers(&[("Token", "stale"), ("a", "1")]).options(Safety::Keyed);
+    let request = request.before_attempt(async |attempt| {
+        Ok([("token", format!("{} for {}", attempt.number(), attempt.body().escape_ascii()))])
+    });
+    network.send(request).unwrap();
+    for (number, sent) in (1..=2).zip(network.sent.take()) {
+        assert!(sent.contains(&format!("8080\r\na: 1\r\ntoken: {number} for 21.5\r\n")), "{sent}");
+    }
+}
+
+#[test]
+fn an_attempts_header_that_breaks_out_or_changes_the_request_is_rejected_unsent() {
+    for header in [("a", "1\r\nb: 2"), ("If-Match", "*"), ("Idempotency-Key", "a"), ("range", "")] {
+        let network = Network::new(&[OK]);
+        let request = post().before_attempt(async |_| Ok([("fine", "1"), header]));
+        let error = network.send(request).unwrap_err();
+        assert_eq!(
+            (summary(&error), network.connections()),
+            ((0, NotApplied, Reason::Rejected), 0)
+        );
+        assert!(error.to_string().contains("attempt's header 1"), "{error}");
+    }
+}
+
+#[test]
+fn a_method_is_any_token() {
+    let network = Network::new(&[OK]);
+    network.send(Request::new("QUERY", "http://api.test?a")).unwrap();
+    let error = network.send(Request::new("GET /other", URL)).unwrap_err();
+    assert_eq!((error.reason(), network.connections()), (Reason::Rejected, 1));
+    assert!(network.sent.borrow()[0].starts_with("QUERY /?a HTTP/1.1\r\nHost: api.test\r\n"));
+}
+
+#[test]
 fn nothing_is_sent_if_saving_fails() {
     let network = Network::new(&[OK]);
-    let error = network.send(post().before_attempt(async |_| Err(()))).unwrap_err();
+    let error = network.send(post().before_attempt(async |_| Err::<(), ()>(()))).unwrap_err();
     assert_eq!((summary(&error), network.connections()), ((0, NotApplied, Reason::Rejected), 0));
 }
 

@@ -9,7 +9,7 @@ use redrive_embedded::http::Request;
 use redrive_embedded::http::reqwless::request::Method;
 use redrive_embedded::{Options, Policy, Reason, Safety};
 
-use crate::network::Peer::{Closes, Refuses, Resets, Stalls};
+use crate::network::Peer::{Closes, Resets, Stalls};
 use crate::network::{Network, OK, URL};
 use crate::time::summary;
 
@@ -76,8 +76,7 @@ fn a_response_too_large_for_the_buffer_keeps_its_effect_and_is_not_retried() {
         (format!("HTTP/1.1 201 \r\ncontent-length: 300\r\n\r\n{long}"), Applied),
         (format!("{CHUNKED}12c\r\n{long}\r\n0\r\n\r\n"), Applied),
         (format!("HTTP/1.1 201 \r\n\r\n{long}"), Applied),
-        (format!("HTTP/1.1 201 \r\na: {long}\r\n\r\n"), Applied),
-        (format!("HTTP/1.1 201 {long}\r\n\r\n"), Unknown),
+        (format!("HTTP/1.1 201 \r\netag: {long}\r\n\r\n"), Applied),
     ] {
         let error = Network::new(&[Closes(&text), OK]).send(Request::get(URL)).unwrap_err();
         assert_eq!(summary(&error), (1, effect, Reason::NotRetryable), "{text}");
@@ -87,11 +86,51 @@ fn a_response_too_large_for_the_buffer_keeps_its_effect_and_is_not_retried() {
 
 #[test]
 fn an_error_whose_head_does_not_fit_is_judged_by_the_lines_that_do() {
-    let text = format!("HTTP/1.1 429 \r\nretry-after: 9\r\npolicy: {}\r\n\r\n", "x".repeat(300));
+    let text = format!("HTTP/1.1 429 \r\nretry-after: 9\r\netag: {}\r\n\r\n", "x".repeat(300));
     let script = [Closes(&text), OK];
     let network = Network::new(&script);
     assert_eq!(network.send(Request::post(URL, b"")).unwrap().attempts(), 2);
     assert!(network.time.now() >= 9000);
+}
+
+#[test]
+fn what_no_rule_reads_needs_no_room() {
+    let (long, many) = ("x".repeat(600), "via: a proxy\r\n".repeat(50));
+    let (hint, body) = ("retry-after: 3600\r\n", r#"{"error":{"code":"idempotency_conflict"}}"#);
+    for head in [
+        format!("HTTP/1.1 409 \r\nset-cookie: {long}\r\n{hint}"),
+        format!("HTTP/1.1 409 \r\n{hint}set-cookie: {}\r\n", &long[..200]),
+        format!("HTTP/1.1 409 \r\n{long}: 1\r\nlocation: {long}\r\n{hint}"),
+        format!("HTTP/1.1 409 \r\n{many}{hint}{many}"),
+        format!("HTTP/1.1 409 {long}\r\n{hint}"),
+        format!("HTTP/1.1 103 \r\nlink: {long}\r\netag: {long}\r\n\r\nHTTP/1.1 409 \r\n{hint}"),
+    ] {
+        for piece in [1, 7, 1000] {
+            let text = format!("{head}\r\n{body}");
+            let script = [Closes(&text)];
+            let mut network = Network::new(&script);
+            network.piece = piece;
+            let error = network.send(Request::post(URL, b"").options(Safety::Keyed)).unwrap_err();
+            let expected = (Reason::KeyConflict, Some(Duration::from_secs(3600)));
+            assert_eq!((error.reason(), error.hint()), expected, "{head}");
+        }
+    }
+}
+
+#[test]
+fn the_longest_header_makes_room_and_the_caller_is_told() {
+    let text = format!("HTTP/1.1 200 \r\na: 1\r\nb: {}\r\nc: 3\r\n\r\n{:99}", "x".repeat(200), "");
+    for (buffer_size, has_b, dropped) in [(256, false, 1), (512, true, 0)] {
+        let script = [Closes(&text)];
+        let mut network = Network::new(&script);
+        network.buffer_size = buffer_size;
+        let response = network.send(Request::get(URL)).unwrap();
+        assert_eq!(
+            ["a", "b", "c"].map(|name| response.header(name).is_some()),
+            [true, has_b, true]
+        );
+        assert_eq!((response.dropped_headers(), response.body().len()), (dropped, 99));
+    }
 }
 
 #[test]
@@ -150,57 +189,6 @@ fn a_conflict_code_and_a_hint_are_read_from_one_response() {
     let error = network.send(Request::post(URL, b"").options(Safety::Keyed)).unwrap_err();
     assert_eq!(summary(&error), (1, NotApplied, Reason::KeyConflict));
     assert_eq!(error.hint(), Some(Duration::from_secs(2)));
-}
-
-fn redirect(status: u16, location: &str) -> String {
-    format!("HTTP/1.1 {status} \r\nLocation: {location}\r\ncontent-length: 9000\r\n\r\n")
-}
-
-#[test]
-fn a_redirect_within_the_origin_is_followed_in_the_same_attempt() {
-    for (method, status, location) in [
-        (Method::POST, 307, "/v2?a#b"),
-        (Method::POST, 308, "HTTP://api.test:8080/v2?a"),
-        (Method::GET, 302, "/v2?a"),
-    ] {
-        let text = redirect(status, location);
-        let script = [Stalls(&text), OK];
-        let network = Network::new(&script);
-        let response = network.send(Request::new(method, URL).body(b"21.5")).unwrap();
-        assert_eq!((response.attempts(), response.body(), network.time.now()), (1, &b"ok"[..], 0));
-        let sent = network.sent.borrow();
-        assert_eq!(sent[1], sent[0].replace("/readings", "/v2?a"));
-    }
-}
-
-#[test]
-fn a_retry_starts_from_the_first_url_and_a_loop_of_redirects_ends() {
-    let text = redirect(307, "/v2");
-    let script = [Closes(&text), Refuses, Closes(&text)];
-    let network = Network::new(&script);
-    let error = network.send(Request::post(URL, b"")).unwrap_err();
-    assert_eq!(
-        (summary(&error), network.connections()),
-        ((2, NotApplied, Reason::NotRetryable), 8)
-    );
-    assert!(network.sent.borrow()[2].starts_with("POST /readings "));
-}
-
-#[test]
-fn any_other_redirect_comes_back_with_its_location() {
-    for (status, location, effect) in [
-        (303, "/done", Unknown),
-        (307, "http://other.test/", NotApplied),
-        (307, "//other.test/", NotApplied),
-        (307, "http://api.test:80801/", NotApplied),
-        (307, "https://api.test:8080/", NotApplied),
-        (307, "/a b", NotApplied),
-    ] {
-        let text = redirect(status, location);
-        let error = Network::new(&[Closes(&text), OK]).send(Request::post(URL, b"")).unwrap_err();
-        assert_eq!(summary(&error), (1, effect, Reason::NotRetryable));
-        assert_eq!(error.response().unwrap().header("location"), Some(location.as_bytes()));
-    }
 }
 
 proptest! {

@@ -116,6 +116,14 @@ fn a_server_with_the_key_gets_the_request_and_no_handshake_is_like_another() {
 }
 
 #[test]
+fn a_tls_client_sends_nothing_in_plain_text() {
+    assert_eq!(
+        post("http://127.0.0.1:1/", Safety::Once),
+        Err((0, Effect::NotApplied, Reason::Rejected))
+    );
+}
+
+#[test]
 fn close_notify_completes_no_body() {
     let (url, _) = serve(&[
         Peer::Notifies("HTTP/1.1 200 \r\ncontent-length: 9\r\n\r\nhalf"),
