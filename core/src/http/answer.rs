@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::dialect::STANDARD;
+use super::download::Resumer;
 use super::grpc;
 use super::headers::Headers;
 use super::redirect::Location;
@@ -22,6 +23,7 @@ pub struct Answer<'a, H: ?Sized> {
     pub(super) headers: &'a H,
     wall: Option<UnixTime>,
     body: &'a [u8],
+    pub(super) resumer: Option<Resumer<H>>,
     pub(super) length: Option<u64>,
     pub(super) location: Option<Location>,
     pub(super) resumable_at: Option<&'a [u8]>,
@@ -36,6 +38,7 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
             headers,
             wall: None,
             body: &[],
+            resumer: None,
             length: None,
             location: None,
             resumable_at: None,
@@ -73,9 +76,11 @@ impl<'a, H: Headers + ?Sized> Answer<'a, H> {
     }
 
     /// For an `Exchange`: the path that it came from, after any redirects, if its body could be
-    /// resumed. That takes a driver which gets the bytes as they were sent, and keeps them.
+    /// resumed. That takes a driver which gets the bytes as they were sent, and keeps them. An
+    /// answer that was never given to this method continues no download.
     #[must_use]
     pub const fn resumable_at(mut self, path: Option<&'a [u8]>) -> Self {
+        self.resumer = Some(Resumer::LINKED);
         self.resumable_at = path;
         self
     }

@@ -63,6 +63,17 @@ pub enum OnChange {
     Restart,
 }
 
+/// Points to the code that reads a download's headers, so that firmware which resumes nothing does
+/// not link it.
+pub(super) struct Resumer<H: ?Sized> {
+    pub(super) begin: fn(u16, &H) -> Option<Download>,
+    pub(super) rejoin: fn(&mut Download, u16, &H) -> Result<Rejoin, DownloadError>,
+}
+
+impl<H: Headers + ?Sized> Resumer<H> {
+    pub(super) const LINKED: Self = Self { begin: Download::begin, rejoin: Download::rejoin };
+}
+
 impl Download {
     /// The longest validator that is kept.
     pub const MAX_VALIDATOR: usize = 128;

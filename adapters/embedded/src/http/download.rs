@@ -4,14 +4,18 @@ use core::fmt::{self, Write};
 use core::pin::pin;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Download, DownloadError, Effect, Exchange, Headers, OnChange, Part, Step, Tick};
+use redrive::{
+    Answer, Download, DownloadError, Effect, Exchange, Headers, OnChange, Part, Step, Tick,
+};
 
 use super::Stopped;
 use super::connect::Connect;
 use super::driver::{Body, Break, Driver};
+use super::head::Head;
 use super::message::Message;
 use super::problem::Problem;
 use super::request::Request;
+use super::url::Url;
 use super::window::Window;
 use crate::attempt::Attempt;
 use crate::options::Options;
@@ -81,9 +85,8 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
             let Some(mut link) = driver.open(client, message.url, buffer).await else {
                 continue;
             };
-            let part = driver
-                .ask(&mut link, |exchange, to| ask(&message, exchange, to), Body::Stored)
-                .await;
+            let part =
+                driver.ask(&mut link, |exchange, to| ask(&message, exchange, to), resumable).await;
             if matches!(driver.step(), Step::Read { .. }) && driver.exchange.outcome().is_success()
             {
                 // Only the whole file can begin it.
@@ -97,7 +100,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                 driver.inbox.discard(link.room, 0);
             }
             let size = link.room.len();
-            while driver.read(&mut link, Body::Stored, |driver| driver.next_piece(size) > 0).await {
+            while driver.read(&mut link, Body::Needed, |driver| driver.next_piece(size) > 0).await {
                 let count = driver.next_piece(size);
                 if driver.exchange.skip() == 0 {
                     store(&driver.piece(link.room, count)).await.map_err(Stopped::Storage)?;
@@ -114,6 +117,10 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         }
         Ok(Some(driver.exchange.offset()))
     }
+}
+
+fn resumable<'a>(answer: Answer<'a, Head<'a>>, url: Url<'a>) -> Answer<'a, Head<'a>> {
+    answer.resumable_at(Some(url.target().as_bytes()))
 }
 
 fn ask(message: &Message<'_>, exchange: &Exchange, head: &mut Window<'_>) {

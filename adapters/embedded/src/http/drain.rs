@@ -50,7 +50,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
             }
             let Some(mut link) = driver.open(client, template.url, buffer).await else { continue };
             for earlier in 0u32.. {
-                driver.ask(&mut link, |_, _| {}, Body::Ignored).await;
+                driver.ask(&mut link, |_, _| {}, |answer, _| answer).await;
                 driver.read(&mut link, Body::Ignored, |_| false).await;
                 if driver.step() != Step::Done {
                     // A server that hangs up after every answer would cost each write a retry.

@@ -11,7 +11,7 @@ use redrive::{
 };
 
 use super::connect::Connect;
-use super::head::is_redirect;
+use super::head::{Head, is_redirect};
 use super::inbox::Inbox;
 use super::link::{Io, Link};
 use super::message::{Message, Particulars, check_attempt};
@@ -50,11 +50,10 @@ pub(super) struct Driver<'r, 'a, R, X, H> {
 /// What a success's body is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Body {
-    Returned,
+    /// It is returned, or stored piece by piece.
+    Needed,
     /// It is read only to keep the connection.
     Ignored,
-    /// It is stored piece by piece, so it can be resumed.
-    Stored,
 }
 
 /// Why a connection is of no more use.
@@ -202,12 +201,13 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         None
     }
 
-    /// Writes the request with the headers that `more` adds, and reads the response's head.
+    /// Writes the request with the headers that `more` adds, and reads the response's head. The
+    /// exchange is shown what `describe` makes of that.
     pub(super) async fn ask(
         &mut self,
         link: &mut Link<'_, impl Read + Write>,
         more: impl Fn(&Exchange, &mut Window<'_>),
-        body: Body,
+        describe: impl for<'x> Fn(Answer<'x, Head<'x>>, Url<'x>) -> Answer<'x, Head<'x>>,
     ) -> Part {
         let mut written = Written::Bytes(0);
         while self.inbox.status().is_none() {
@@ -225,8 +225,8 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         let answer = Answer::new(inbox.status().unwrap_or_default(), &head)
             .at((run.retry.wall)())
             .keyed(!run.key.is_none())
-            .location(location.and_then(|to| link.url.leads_to(to, schemes)))
-            .resumable_at((body == Body::Stored).then(|| link.url.target().as_bytes()));
+            .location(location.and_then(|to| link.url.leads_to(to, schemes)));
+        let answer = describe(answer, link.url);
         let part = exchange.head(run.terms.policy.unwrap_or(&run.retry.policy), &answer, now);
         self.note(part).unwrap_or(Part::New)
     }

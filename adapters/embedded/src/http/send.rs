@@ -43,8 +43,8 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                     None => {}
                 }
                 if let Some(mut link) = driver.open(client, message.url, buffer).await {
-                    driver.ask(&mut link, |_, to| to.close(), Body::Returned).await;
-                    driver.read(&mut link, Body::Returned, |_| false).await;
+                    driver.ask(&mut link, |_, to| to.close(), |answer, _| answer).await;
+                    driver.read(&mut link, Body::Needed, |_| false).await;
                 }
             }
         }

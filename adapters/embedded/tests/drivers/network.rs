@@ -65,7 +65,9 @@ impl Dns for Network<'_> {
     type Error = ();
 
     async fn get_host_by_name(&self, host: &str, _: AddrType) -> Result<IpAddr, ()> {
-        matches!(&*host.to_lowercase(), "api.test" | "cdn.test").then_some(Ipv4Addr::LOCALHOST.into()).ok_or(())
+        matches!(&*host.to_lowercase(), "api.test" | "cdn.test")
+            .then_some(Ipv4Addr::LOCALHOST.into())
+            .ok_or(())
     }
 
     async fn get_host_by_address(&self, _: IpAddr, _: &mut [u8]) -> Result<usize, ()> {

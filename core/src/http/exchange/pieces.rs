@@ -36,7 +36,7 @@ impl Pieces {
     /// The download that this response begins, if it could be resumed.
     pub(super) fn begin(answer: &Answer<'_, impl Headers + ?Sized>) -> Option<Self> {
         let path = answer.resumable_at?;
-        let mut download = Download::begin(answer.status, answer.headers)?;
+        let mut download = (answer.resumer.as_ref()?.begin)(answer.status, answer.headers)?;
         download.locate(path).ok()?;
         let source = if answer.status == 200 { Source::WholeFile } else { Source::OwnRange };
         let cut = Some(Rejoin { skip: 0, take: u64::MAX });
@@ -51,7 +51,8 @@ impl Pieces {
         if let Some(path) = answer.resumable_at {
             self.download.locate(path)?;
         }
-        self.cut = Some(self.download.rejoin(answer.status, answer.headers)?);
+        let resumer = answer.resumer.as_ref().ok_or(DownloadError::Unconfirmed)?;
+        self.cut = Some((resumer.rejoin)(&mut self.download, answer.status, answer.headers)?);
         Ok(())
     }
 
