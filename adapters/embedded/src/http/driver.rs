@@ -221,7 +221,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         let now = self.run.read_clock();
         let Self { run, exchange, inbox, schemes, .. } = self;
         let head = inbox.head(link.room);
-        let location = head.values("location").next();
+        let location = head.values("location").next().filter(|_| !inbox.has_overflowed());
         let answer = Answer::new(inbox.status().unwrap_or_default(), &head)
             .at((run.retry.wall)())
             .keyed(!run.key.is_none())
@@ -347,9 +347,9 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         // Only a rule of the user's could make that fail.
         let _ = self.exchange.judge(policy, &answer.body(self.inbox.body(room)), None, run.now);
         if !self.exchange.outcome().is_success() {
-            let lacks_location = is_redirect(status) && self.inbox.has_overflowed();
+            let was_not_followed = is_redirect(status) && self.inbox.has_overflowed();
             run.last_error =
-                Some(if lacks_location { Problem::TooLarge } else { Problem::Status(status) });
+                Some(if was_not_followed { Problem::TooLarge } else { Problem::Status(status) });
             run.time_limit = None;
         }
     }

@@ -121,9 +121,10 @@ fn a_read_is_not_led_where_its_client_cannot_go() {
 }
 
 #[test]
-fn a_location_that_does_not_fit_is_named_as_the_cause() {
+fn a_redirect_that_does_not_fit_is_named_as_the_cause() {
     let long = format!("{URL}/{}/", "x".repeat(250));
-    for (url, location) in [(URL, &*long), (&*long, "next")] {
+    let crowded = format!("next\r\netag: {long}");
+    for (url, location) in [(URL, &*long), (&*long, "next"), (URL, &*crowded)] {
         let text = redirect(302, location);
         let error = Network::new(&[Closes(&text), OK]).send(Request::get(url)).unwrap_err();
         assert!(matches!(error.last_error(), Some(Problem::TooLarge)), "{error}");
