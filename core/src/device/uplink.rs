@@ -101,12 +101,16 @@ impl Uplink {
         }
         let wait = call.parting_wait(ceiling, LONGEST_HINT);
         self.ceiling = call.ceiling();
-        // A call that ignored the hold does not shorten it.
+        self.hold_for(wait, outcome, now);
+        action
+    }
+
+    /// An attempt that ignored the hold does not shorten it.
+    fn hold_for(&mut self, wait: u32, after: Outcome, now: Tick) {
         if wait >= self.hold.left(now) {
             self.hold = Countdown { span: wait, from: now };
-            self.is_hinted = !matches!(outcome.hint, Hint::None);
+            self.is_hinted = !matches!(after.hint, Hint::None);
         }
-        action
     }
 
     /// [`Reconnect::ended`], but the backoff goes on from this uplink's, and the wait becomes its
@@ -121,8 +125,7 @@ impl Uplink {
         *backoff.ceiling() = self.ceiling.max(*backoff.ceiling());
         let wait = backoff.ended(outcome, lasted)?;
         self.ceiling = *backoff.ceiling();
-        self.hold = Countdown { span: wait.0.min(LONGEST_HINT), from: now };
-        self.is_hinted = !matches!(outcome.hint, Hint::None);
+        self.hold_for(wait.0.min(LONGEST_HINT), outcome, now);
         Some(wait)
     }
 

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use embedded_hal_async::delay::DelayNs;
 use redrive_embedded::http::reqwless::client::HttpClient;
-use redrive_embedded::http::reqwless::request::Method::*;
 use redrive_embedded::http::{Request, Response};
 use redrive_embedded::{Effect, Options, Retry, Tick};
 use std_embedded_nal_async::Stack;
@@ -31,10 +30,6 @@ fn entropy<const N: usize>() -> Option<[u8; N]> {
 }
 
 pub(crate) fn probe(call: &Call) -> Result<Learnt> {
-    let method = [GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS, TRACE]
-        .into_iter()
-        .find(|method| method.as_str() == call.method)
-        .with_context(|| format!("reqwless has no method {:?}", call.method))?;
     let headers: Vec<_> = call.headers.iter().map(|(n, v)| (n.as_str(), v.as_str())).collect();
     let cancel = async {
         match call.cancel_after_ms {
@@ -42,7 +37,8 @@ pub(crate) fn probe(call: &Call) -> Result<Learnt> {
             None => pending().await,
         }
     };
-    let request = Request::new(method, &call.url).headers(&headers).body(call.body.as_bytes());
+    let request =
+        Request::new(&*call.method, &call.url).headers(&headers).body(call.body.as_bytes());
     let request = request.options(Options::inferred().cancel(cancel));
 
     let boot = Instant::now();
