@@ -33,14 +33,11 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     /// use embedded_hal_async::delay::DelayNs;
     /// use redrive_embedded::Retry;
     ///
-    /// struct Socket<'a>(&'a mut [u8]);
-    ///
-    /// async fn connect(buffer: &mut [u8]) -> Result<Socket<'_>, ()> {
-    ///     Ok(Socket(buffer))
-    /// }
-    ///
-    /// async fn serve(_socket: Socket<'_>) {}
-    ///
+    /// # use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    /// # static SERVED: AtomicU8 = AtomicU8::new(0);
+    /// # struct Socket<'a>(&'a mut [u8]);
+    /// # async fn connect(buffer: &mut [u8]) -> Result<Socket<'_>, ()> { Ok(Socket(buffer)) }
+    /// # async fn serve(_: Socket<'_>) { SERVED.fetch_add(1, Relaxed); }
     /// async fn stay_connected(retry: &mut Retry<impl DelayNs>) {
     ///     let (mut reconnect, mut buffer) = (retry.reconnect(), [0; 1024]);
     ///     loop {
@@ -52,6 +49,9 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     ///         reconnect.wait(true).await;
     ///     }
     /// }
+    /// # let mut retry = Retry::embassy(1).policy(redrive_embedded::Policy::RECONNECT);
+    /// # let twice = async { while SERVED.load(Relaxed) < 2 { embassy_time::Timer::after_millis(5).await } };
+    /// # futures_lite::future::block_on(futures_lite::future::or(stay_connected(&mut retry), twice));
     /// ```
     pub fn reconnect(&mut self) -> Reconnecting<'_, D, C> {
         let seed = self.next_seed();

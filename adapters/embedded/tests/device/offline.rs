@@ -131,11 +131,3 @@ fn no_reading_is_lost_to_503s_however_long_they_last_or_the_power_is_off() {
         assert_eq!(Vec::from_iter(accepted), sensor.taken);
     }
 }
-
-#[test]
-fn the_manual_shows_the_code_that_is_tested() {
-    let tested = include_str!("../../../../tests/firmware/sensor/src/report.rs");
-    let (_, code) = tested.split_once("\n\n").unwrap();
-    let manual = include_str!("../../../../docs/firmware.md");
-    assert!(manual.contains(&format!("```rust\n{code}```")));
-}

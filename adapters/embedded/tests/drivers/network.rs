@@ -65,7 +65,7 @@ impl Dns for Network<'_> {
     type Error = ();
 
     async fn get_host_by_name(&self, host: &str, _: AddrType) -> Result<IpAddr, ()> {
-        matches!(&*host.to_lowercase(), "api.test" | "cdn.test")
+        matches!(&*host.to_lowercase(), "api.test" | "cdn.test" | "hub.local")
             .then_some(Ipv4Addr::LOCALHOST.into())
             .ok_or(())
     }

@@ -9,6 +9,7 @@ mod server;
 #[allow(dead_code)]
 #[path = "../../../src/step.rs"]
 mod step;
+mod thermometer;
 
 use std::path::Path;
 
@@ -23,6 +24,7 @@ fn main() -> Result<()> {
         [images] => Path::new(images).canonicalize()?,
         _ => bail!("usage: host IMAGES"),
     };
+    thermometer::repeats_a_reading_under_its_key(&images.join("thermometer"))?;
     sensor::survives_sleep_and_power_cuts(&images.join("sensor"))?;
     the_trace_is_the_hosts(&images.join("trace"))?;
     print!("{}", qemu::run(&images.join("ram"))?);

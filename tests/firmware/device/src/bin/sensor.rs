@@ -6,15 +6,13 @@
 
 use core::time::Duration;
 
-use device::ethernet::Ethernet;
 use device::flash::Flash;
 use device::sleep::{deep_sleep, retained};
-use device::{clock, entropy};
+use device::{entropy, with_network};
 use embassy_executor::Spawner;
-use embassy_futures::select::select;
+use embassy_net::Stack;
 use embassy_net::dns::DnsSocket;
 use embassy_net::tcp::client::{TcpClient, TcpClientState};
-use embassy_net::{Config, Ipv4Address, Ipv4Cidr, Stack, StackResources, StaticConfigV4};
 use redrive_embedded::http::reqwless::client::HttpClient;
 use redrive_embedded::{Checkpoint, Elapsed, Key, Retry};
 use semihosting::println;
@@ -58,14 +56,5 @@ async fn wake(stack: Stack<'_>) -> ! {
 
 #[embassy_executor::main]
 async fn main(_spawner: Spawner) {
-    clock::start(cortex_m::Peripherals::take().expect("a first take").SYST);
-    let seed = u64::from_le_bytes(entropy().expect("entropy"));
-    let config = Config::ipv4_static(StaticConfigV4 {
-        address: Ipv4Cidr::new(Ipv4Address::new(10, 0, 2, 15), 24),
-        gateway: None,
-        dns_servers: Default::default(),
-    });
-    let mut resources = StackResources::<2>::new();
-    let (stack, mut network) = embassy_net::new(Ethernet::start(), config, &mut resources, seed);
-    select(network.run(), wake(stack)).await;
+    with_network(async |stack| wake(stack).await).await;
 }
