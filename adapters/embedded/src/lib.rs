@@ -19,7 +19,7 @@
 //! | `embassy-time` | `Retry::embassy` |
 //! | `http` | `Retry::send`, `Retry::drain`, `Retry::download` and the `http` module, over any stream |
 //! | `reqwless` | `http`, and reqwless's client as a way to connect; needs Rust 1.91 |
-//! | `embedded-tls` | `http`, and `http::TlsClient` for `https` URLs under a pre-shared key |
+//! | `embedded-tls` | `http`, and `http::TlsClient` for `https` URLs under a pre-shared key; needs Rust 1.91 |
 //! | `postcard` | `Snapshot::to_bytes` and `Snapshot::from_bytes` |
 //! | `defmt` | `defmt::Format` for the public types |
 #![no_std]

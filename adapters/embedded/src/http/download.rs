@@ -10,11 +10,12 @@ use redrive::{
 
 use super::Stopped;
 use super::connect::Connect;
-use super::driver::{Body, Break, Driver};
+use super::driver::{Break, Driver};
 use super::head::Head;
 use super::message::Message;
 use super::problem::Problem;
 use super::request::Request;
+use super::transfer::Body;
 use super::url::Url;
 use super::window::Window;
 use crate::attempt::Attempt;

@@ -7,8 +7,8 @@ use redrive::{Headers, Step, Tick};
 
 use super::Stopped;
 use super::connect::Connect;
-use super::driver::Body;
 use super::request::Request;
+use super::transfer::Body;
 use crate::attempt::Attempt;
 use crate::options::Options;
 use crate::queue::Queue;

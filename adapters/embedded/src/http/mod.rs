@@ -9,6 +9,7 @@ mod driver;
 mod head;
 mod inbox;
 mod link;
+mod location;
 mod message;
 mod method;
 mod problem;
@@ -17,6 +18,7 @@ mod response;
 mod send;
 #[cfg(feature = "embedded-tls")]
 mod tls;
+mod transfer;
 mod url;
 mod window;
 #[cfg(feature = "reqwless")]

@@ -6,10 +6,10 @@ use embedded_hal_async::delay::DelayNs;
 use redrive::{Headers, Tick};
 
 use super::connect::Connect;
-use super::driver::Body;
 use super::problem::Problem;
 use super::request::Request;
 use super::response::Response;
+use super::transfer::Body;
 use crate::attempt::Attempt;
 use crate::error::Error;
 use crate::options::Options;

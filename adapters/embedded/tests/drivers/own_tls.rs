@@ -122,7 +122,9 @@ fn serve(name: &str, answer: &'static str, end: End) -> (JoinHandle<bool>, Strin
     (was_asked, url, Tls(client.into()))
 }
 
-fn get(client: &mut Tls, url: &str) -> Result<Vec<u8>, ((u32, Effect, Reason), String)> {
+type Summary = (u32, Effect, Reason);
+
+fn get(client: &mut Tls, url: &str) -> Result<Vec<u8>, (Summary, String)> {
     let (mut retry, mut buffer) = (Retry::embassy(1).policy(Policy::DEVICE.retries(0)), [0; 256]);
     let result = block_on(retry.send(client, Request::get(url), &mut buffer));
     result
