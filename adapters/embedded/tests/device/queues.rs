@@ -143,3 +143,11 @@ fn a_function_gets_each_write_until_it_succeeds_and_keeps_one_that_it_cannot_sen
     assert_eq!(ends[1], ((0, Effect::NotApplied, Reason::Rejected), 1));
     assert_eq!(sent, "a1 b1 b2 c1 c2 c3 ");
 }
+
+#[test]
+fn a_header_that_goes_on_and_on_is_no_progress() {
+    let hub = Hub::playing([Reply::new(201, &format!("a: {}\r\n", "x".repeat(100_000)), b"")]);
+    hub.pace.set((100, 1000));
+    let (Err(Stopped::Call(error)), 1) = drain(&hub, &["a"]) else { panic!() };
+    assert_eq!((error.time_limit().is_some(), hub.time.now()), (true, 180_000));
+}
