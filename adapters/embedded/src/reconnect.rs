@@ -3,7 +3,7 @@
 use core::fmt;
 
 use embedded_hal_async::delay::DelayNs;
-use redrive::{Millis, Outcome, Reconnect, Tick};
+use redrive::{Millis, Outcome, Reconnect, Tick, Uplink};
 
 use crate::retry::Retry;
 
@@ -11,6 +11,7 @@ use crate::retry::Retry;
 pub struct Reconnecting<'a, D, C> {
     delay: &'a mut D,
     clock: &'a C,
+    uplink: &'a mut Uplink,
     backoff: Reconnect,
     up_since: Option<Tick>,
 }
@@ -22,20 +23,21 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     /// it lasts. The policy gives only the waits, which start anew once a connection has stayed up
     /// for a minute.
     ///
+    /// The backoff is this `Retry`'s, so [`Retry::checkpoint`] holds it. To spend a wait in deep
+    /// sleep, take it from [`Reconnecting::ended`] and store the checkpoint. After
+    /// [`Retry::restore`], connect once [`Retry::held_for`] has passed.
+    ///
     /// On mains power, [`Policy::RECONNECT`](crate::Policy::RECONNECT) keeps them under a minute.
     ///
     /// ```
     /// use embedded_hal_async::delay::DelayNs;
     /// use redrive_embedded::Retry;
     ///
-    /// struct Socket<'a>(&'a mut [u8]);
-    ///
-    /// async fn connect(buffer: &mut [u8]) -> Result<Socket<'_>, ()> {
-    ///     Ok(Socket(buffer))
-    /// }
-    ///
-    /// async fn serve(_socket: Socket<'_>) {}
-    ///
+    /// # use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    /// # static SERVED: AtomicU8 = AtomicU8::new(0);
+    /// # struct Socket<'a>(&'a mut [u8]);
+    /// # async fn connect(buffer: &mut [u8]) -> Result<Socket<'_>, ()> { Ok(Socket(buffer)) }
+    /// # async fn serve(_: Socket<'_>) { SERVED.fetch_add(1, Relaxed); }
     /// async fn stay_connected(retry: &mut Retry<impl DelayNs>) {
     ///     let (mut reconnect, mut buffer) = (retry.reconnect(), [0; 1024]);
     ///     loop {
@@ -47,11 +49,15 @@ impl<D, C: Fn() -> Tick, K, O> Retry<D, C, K, O> {
     ///         reconnect.wait(true).await;
     ///     }
     /// }
+    /// # let mut retry = Retry::embassy(1).policy(redrive_embedded::Policy::RECONNECT);
+    /// # let twice = async { while SERVED.load(Relaxed) < 2 { embassy_time::Timer::after_millis(5).await } };
+    /// # futures_lite::future::block_on(futures_lite::future::or(stay_connected(&mut retry), twice));
     /// ```
     pub fn reconnect(&mut self) -> Reconnecting<'_, D, C> {
         let seed = self.next_seed();
         let backoff = Reconnect::new(&self.policy, seed);
-        Reconnecting { delay: &mut self.delay, clock: &self.clock, backoff, up_since: None }
+        let Self { delay, clock, uplink, .. } = self;
+        Reconnecting { delay, clock, uplink, backoff, up_since: None }
     }
 }
 
@@ -64,8 +70,9 @@ impl<D, C: Fn() -> Tick> Reconnecting<'_, D, C> {
     /// Takes in how the connection, or the try to make one, ended. Gives the wait before the next,
     /// or `None` if `outcome` is `false` or another failure that would recur.
     pub fn ended(&mut self, outcome: impl Into<Outcome>) -> Option<Millis> {
-        let lasted = self.up_since.take().map_or(Millis(0), |since| (self.clock)().since(since));
-        self.backoff.ended(outcome.into(), lasted)
+        let now = (self.clock)();
+        let lasted = self.up_since.take().map_or(Millis(0), |since| now.since(since));
+        self.uplink.disconnected(&mut self.backoff, outcome.into(), lasted, now)
     }
 
     /// As [`Reconnecting::ended`], and waits. Says whether to connect again.

@@ -9,6 +9,7 @@ use crate::call::failure::Reason;
 use crate::call::hint::Hint;
 use crate::call::machine::{Action, Call};
 use crate::call::outcome::{Load, Outcome, Verdict};
+use crate::call::reconnect::Reconnect;
 use crate::call::safety::Safety;
 use crate::countdown::Countdown;
 use crate::origin::tokens::Tokens;
@@ -100,12 +101,32 @@ impl Uplink {
         }
         let wait = call.parting_wait(ceiling, LONGEST_HINT);
         self.ceiling = call.ceiling();
-        // A call that ignored the hold does not shorten it.
+        self.hold_for(wait, outcome, now);
+        action
+    }
+
+    /// An attempt that ignored the hold does not shorten it.
+    fn hold_for(&mut self, wait: u32, after: Outcome, now: Tick) {
         if wait >= self.hold.left(now) {
             self.hold = Countdown { span: wait, from: now };
-            self.is_hinted = !matches!(outcome.hint, Hint::None);
+            self.is_hinted = !matches!(after.hint, Hint::None);
         }
-        action
+    }
+
+    /// [`Reconnect::ended`], but the backoff goes on from this uplink's, and the wait becomes its
+    /// hold. A checkpoint then takes both through deep sleep.
+    pub fn disconnected(
+        &mut self,
+        backoff: &mut Reconnect,
+        outcome: Outcome,
+        lasted: Millis,
+        now: Tick,
+    ) -> Option<Millis> {
+        *backoff.ceiling() = self.ceiling.max(*backoff.ceiling());
+        let wait = backoff.ended(outcome, lasted)?;
+        self.ceiling = *backoff.ceiling();
+        self.hold_for(wait.0.min(LONGEST_HINT), outcome, now);
+        Some(wait)
     }
 
     /// How long calls are still held back.
