@@ -279,6 +279,19 @@ fn a_device_is_told_to_try_again_only_where_that_is_safe_and_useful() {
 }
 
 #[test]
+fn a_write_whose_server_stayed_silent_keeps_its_key_for_a_later_try() {
+    let (mut uplink, late) = (Uplink::new(), Tick(600_000));
+    let mut call = Call::new(&Policy::DEFAULT, Safety::Keyed, 7);
+    let _ = uplink.poll(&mut call, Tick(0));
+    let Action::GiveUp(failure) = uplink.poll(&mut call, late) else { panic!() };
+    assert_eq!(failure.reason(), Reason::Silent);
+    uplink.keep(&call, request("a"), Some([7; 16]), late);
+
+    let mut next = Call::new(&Policy::DEFAULT, Safety::Keyed, 8);
+    assert_eq!(uplink.resume(&mut next, request("a"), late), Ok(Some([7; 16])));
+}
+
+#[test]
 fn a_write_is_kept_until_it_ends_and_a_refused_one_only_under_its_own_key() {
     let (lost, refused) = (Outcome::transient(Unknown), Outcome::permanent(Unknown));
     for (safety, outcome, key, is_kept) in [

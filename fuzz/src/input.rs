@@ -26,7 +26,8 @@ pub struct Setup {
     safety: u8,
     retries: u8,
     numbers: Option<Numbers>,
-    pub deadline: Option<Span>,
+    /// Unset, turned off, or set.
+    deadline: Option<Option<Span>>,
     pub seed: u32,
     pub streamed: bool,
     pub refreshable: bool,
@@ -56,7 +57,15 @@ impl Setup {
                 .attempt_timeout(numbers.timeout.duration())
                 .max_hint(numbers.max_hint.duration());
         }
-        self.deadline.map_or(policy.no_deadline(), |deadline| policy.deadline(deadline.duration()))
+        match self.deadline {
+            None => policy,
+            Some(None) => policy.no_deadline(),
+            Some(Some(deadline)) => policy.deadline(deadline.duration()),
+        }
+    }
+
+    pub fn deadline(&self) -> Option<u64> {
+        self.deadline.flatten().map(Span::millis)
     }
 
     pub fn cap(&self) -> Duration {
@@ -111,11 +120,6 @@ impl Met {
     /// Whether it could be taken as a sign that the server works.
     pub fn is_answer(self) -> bool {
         matches!(self.kind, Kind::Permanent) || self.status().is_some_and(|status| status != 503)
-    }
-
-    /// Whether the server asked the call to come back.
-    pub fn is_invitation(self) -> bool {
-        self.hint.is_some() || self.status() == Some(429)
     }
 
     fn status(self) -> Option<u16> {

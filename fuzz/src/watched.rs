@@ -101,9 +101,7 @@ impl<'a> Watched<'a> {
         let hint = outcome.hint().unwrap_or_default();
         self.not_before = at + hint.as_millis() as u64;
         if let Action::Sleep(wait) = action {
-            // An origin spreads the retries after a timeout.
-            let spread = self.setup.cap() * if self.origin.is_some() { 4 } else { 0 };
-            let most = self.setup.cap().max(hint * 11 / 10) + spread;
+            let most = self.setup.cap().max(hint * 11 / 10);
             assert!(Duration::from(wait) <= most, "over the cap");
         }
         self.check(action, at)
@@ -134,8 +132,9 @@ impl<'a> Watched<'a> {
 
     /// Obeys the call from `at` on, and lets every attempt time out, until it ends.
     pub fn drain(&mut self, mut at: u64) {
-        // A retry is an attempt and a wait. For a slot, it looks again for up to two minutes.
-        let steps = if self.origin.is_some() { 500 } else { 2 };
+        // A retry is an attempt and a wait, and a limiter may add one more. A skip can be as short
+        // as a millisecond, and they end after two seconds with nothing sent.
+        let steps = if self.origin.is_some() { 2_003 } else { 2 };
         for _ in 0..steps * (self.policy.max_retries() + 2) {
             at = at.max(self.wakes_at);
             let _ = self.poll(at);
@@ -180,8 +179,8 @@ impl<'a> Watched<'a> {
         assert!(attempt <= self.policy.max_retries() + 1 + u32::from(self.setup.refreshable));
         assert!(attempt == 1 || !self.setup.streamed, "a stream was sent twice");
         assert!(at >= self.not_before, "an attempt before its hint");
-        if let Some(deadline) = self.setup.deadline {
-            assert!(age < deadline.millis() && age + timeout <= deadline.millis(), "too late");
+        if let Some(deadline) = self.setup.deadline() {
+            assert!(age < deadline && age + timeout <= deadline, "too late");
         }
         if self.evidence != Effect::NotApplied {
             assert!(self.setup.safety() != Safety::Once, "a duplicate");

@@ -6,9 +6,8 @@ use std::io::Read;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Error, Result};
-use redrive::{
-    Answer, Call, Exchange, Hop, Location, Origin, Outcome, Policy, Redirects, Safety, Step, Tick,
-};
+use redrive::Location::{OtherOrigin, SameOrigin};
+use redrive::{Answer, Call, Exchange, Hop, Origin, Outcome, Policy, Redirects, Safety, Step};
 use url::Url;
 
 /// Keep one for each server.
@@ -19,79 +18,39 @@ pub(crate) struct Client {
     epoch: Instant,
 }
 
+struct Response {
+    head: http::response::Parts,
+    body: ureq::BodyReader<'static>,
+    location: Option<Url>,
+    error_body: Vec<u8>,
+}
+
 impl Client {
     pub(crate) fn new(policy: Policy) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
         Self { agent: config.build().into(), policy, origin: Origin::new(), epoch: Instant::now() }
     }
 
-    pub(crate) fn get(&self, first: &Url) -> Result<Vec<u8>> {
-        let now = || Tick(self.epoch.elapsed().as_millis() as u32);
-        let mut exchange =
-            Exchange::new(Call::new(&self.policy, Safety::Read, getrandom::u32()?), "GET");
+    pub(crate) fn get(&self, url: &Url) -> Result<Vec<u8>> {
+        let call = Call::new(&self.policy, Safety::Read, getrandom::u32()?);
+        let mut exchange = Exchange::new(call, "GET");
         exchange.set_redirects(Redirects::Followed { most: 10 });
-        let (mut response, mut location, mut error) =
-            (None, first.clone(), Error::msg("no response"));
-        let (mut file, mut complaint, mut chunk) = (Vec::new(), Vec::new(), vec![0; 64 << 10]);
+        let (mut file, mut last, mut error) = (Vec::new(), None::<Response>, Error::msg("unsent"));
         loop {
-            let result: Result<()> = match (exchange.poll(&mut &self.origin, now()), &mut response)
-            {
+            let result = match (exchange.poll(&mut &self.origin, self.now()), &mut last) {
                 (Step::Send { hop, timeout }, _) => {
-                    let url =
-                        if matches!(hop, Hop::First | Hop::Restart) { first } else { &location };
-                    complaint.clear();
-                    self.send(url, &exchange, timeout.into())
-                        .and_then(|got| {
-                            let (head, body) = got.into_parts();
-                            let to = head
-                                .headers
-                                .get("location")
-                                .and_then(|to| url.join(to.to_str().ok()?).ok());
-                            let place = |to: &Url| match to.origin() == url.origin() {
-                                true => Location::SameOrigin,
-                                false => Location::OtherOrigin,
-                            };
-                            let path = body.content_length().map(|_| url.path().as_bytes());
-                            let answer =
-                                Answer::new(head.status.as_u16(), &head.headers).resumable_at(path);
-                            let taken = exchange.head(
-                                &self.policy,
-                                &answer.location(to.as_ref().map(place)),
-                                now(),
-                            );
-                            // What the exchange does not hold on to is void.
-                            file.truncate(exchange.held() as usize);
-                            response = Some((head, body.into_reader()));
-                            taken?;
-                            Ok(to)
-                        })
-                        .map(|to| location = to.unwrap_or_else(|| first.clone()))
+                    let location = last.take().and_then(|response| response.location);
+                    let to = location.filter(|_| !matches!(hop, Hop::First | Hop::Restart));
+                    let sent = self.send(&mut exchange, to.as_ref().unwrap_or(url), timeout.into());
+                    file.truncate(exchange.held() as usize);
+                    sent.map(|response| last = Some(response))
                 }
-                (Step::Read { .. }, Some((_, body))) => match body.read(&mut chunk) {
-                    Ok(0) => exchange.end().map_err(Error::from),
-                    Ok(count) => {
-                        let into = if exchange.outcome().is_success() {
-                            &mut file
-                        } else {
-                            &mut complaint
-                        };
-                        exchange.call_mut().progress(count, now());
-                        exchange
-                            .received(count)
-                            .map(|kept| into.extend(&chunk[kept]))
-                            .map_err(Error::from)
-                    }
-                    Err(broken) => Err(broken.into()),
-                },
-                (Step::Judge, Some((head, _))) => {
-                    let answer = Answer::new(head.status.as_u16(), &head.headers).body(&complaint);
+                (Step::Read { .. }, Some(last)) => self.read(&mut exchange, last, &mut file),
+                (Step::Judge, Some(Response { head, error_body, .. })) => {
                     error = Error::msg(head.status);
-                    Ok(exchange.judge(
-                        &self.policy,
-                        &answer.at(Some(SystemTime::now().into())),
-                        None,
-                        now(),
-                    )?)
+                    let answer = Answer::new(head.status.as_u16(), &head.headers).body(error_body);
+                    let answer = answer.at(Some(SystemTime::now().into()));
+                    exchange.judge(&self.policy, &answer, None, self.now()).map_err(Error::from)
                 }
                 (Step::Sleep(wait), _) => {
                     std::thread::sleep(wait.into());
@@ -100,20 +59,15 @@ impl Client {
                 (Step::GiveUp(failure), _) => return Err(error.context(failure)),
                 _ => return Ok(file),
             };
-            if let Err(met) = result {
+            if let Err(cause) = result {
                 // This changes nothing if it was the exchange that found the fault.
                 exchange.fault(Outcome::UNCLASSIFIED);
-                error = met;
+                error = cause;
             }
         }
     }
 
-    fn send(
-        &self,
-        url: &Url,
-        exchange: &Exchange,
-        timeout: Duration,
-    ) -> Result<http::Response<ureq::Body>> {
+    fn send(&self, exchange: &mut Exchange, url: &Url, timeout: Duration) -> Result<Response> {
         let mut request = self.agent.get(url.as_str());
         if let Some(download) = exchange.download() {
             request = request.header("range", download.range().to_string());
@@ -121,9 +75,30 @@ impl Client {
                 request = request.header(name, download.validator());
             }
         }
-        let limited =
-            request.config().timeout_recv_response(Some(timeout)).timeout_per_read(Some(timeout));
-        Ok(limited.timeout_connect(Some(self.policy.connect_timeout())).build().call()?)
+        let config = request.config().timeout_connect(Some(self.policy.connect_timeout()));
+        let config = config.timeout_recv_response(Some(timeout)).timeout_per_read(Some(timeout));
+        let (head, body) = config.build().call()?.into_parts();
+
+        let location = head.headers.get("location").and_then(|to| url.join(to.to_str().ok()?).ok());
+        let place = |to: &Url| if to.origin() == url.origin() { SameOrigin } else { OtherOrigin };
+        let answer = Answer::new(head.status.as_u16(), &head.headers)
+            .location(location.as_ref().map(place))
+            .resumable_at(body.content_length().map(|_| url.path().as_bytes()));
+        exchange.head(&self.policy, &answer, self.now())?;
+        Ok(Response { head, body: body.into_reader(), location, error_body: Vec::new() })
+    }
+
+    fn read(&self, exchange: &mut Exchange, from: &mut Response, file: &mut Vec<u8>) -> Result<()> {
+        let mut chunk = [0; 16 << 10];
+        let count @ 1.. = from.body.read(&mut chunk)? else { return Ok(exchange.end()?) };
+        let into = if exchange.outcome().is_success() { file } else { &mut from.error_body };
+        exchange.call_mut().progress(count, self.now());
+        into.extend(&chunk[exchange.received(count)?]);
+        Ok(())
+    }
+
+    fn now(&self) -> redrive::Tick {
+        redrive::Tick(self.epoch.elapsed().as_millis() as u32)
     }
 }
 

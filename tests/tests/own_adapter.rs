@@ -21,15 +21,16 @@ impl Client {
 
     fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         let (mut head, body) = request.into_parts();
-        let (options, over) = (self.1.options(&mut head.extensions, None), Over(&self.0, body));
-        let call = send::<Blocking, _>(&self.1, head, options, Reading::Buffered, &over);
+        let (options, transport) =
+            (self.1.options(&mut head.extensions, None), Attempts(&self.0, body));
+        let call = send::<Blocking, _>(&self.1, head, options, Reading::Buffered, &transport);
         Ok(Blocking::run(call)?.into_buffered())
     }
 }
 
-struct Over<'a>(&'a blocking::Client, Bytes);
+struct Attempts<'a>(&'a blocking::Client, Bytes);
 
-impl Transport for Over<'_> {
+impl Transport for Attempts<'_> {
     type Head = Parts;
     type Body = Reader<blocking::Response>;
 

@@ -7,11 +7,11 @@ use redrive::{Action, Call, Effect, Failure, Outcome, Safety, Shared, Tick};
 
 use crate::attempt::Attempt;
 use crate::error::Error;
-use crate::options::{Options, Terms};
+use crate::options::{Options, Settings};
 use crate::retry::Retry;
 use crate::run::Run;
 use crate::sharing::Sharing;
-use crate::wait::{has_come, within};
+use crate::wait::{is_ready_now, within};
 
 impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
     /// Retries an async function. An attempt that outlasts its timeout is dropped.
@@ -29,7 +29,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         D: embedded_hal_async::delay::DelayNs,
     {
         let options = options.into();
-        let classify = options.terms.classifier();
+        let classify = options.settings.classifier();
         self.call_if(options, function, classify)
     }
 
@@ -85,13 +85,13 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         D: embedded_hal_async::delay::DelayNs,
     {
         // Outside the future the options are still constants, so what they do not use is not linked.
-        let Options { terms, cancel } = options.into();
-        let (mut run, mut call) = self.start_function(terms);
+        let Options { settings, cancel } = options.into();
+        let (mut run, mut call) = self.start_function(settings);
         async move {
             let mut cancel = pin!(cancel);
             run.read_clock();
             loop {
-                if call.is_waiting() && has_come(cancel.as_mut()).await {
+                if call.is_waiting() && is_ready_now(cancel.as_mut()).await {
                     let _ = call.cancel();
                 }
                 // The clock is not read again after a failure, which could cut a tick from its wait.
@@ -138,7 +138,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
         D: embedded_hal::delay::DelayNs,
     {
         let options = options.into();
-        let classify = options.terms.classifier();
+        let classify = options.settings.classifier();
         self.call_blocking_if(options, function, classify)
     }
 
@@ -155,8 +155,8 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
     where
         D: embedded_hal::delay::DelayNs,
     {
-        let terms = options.into().terms;
-        let (mut run, mut call) = self.start_function(terms);
+        let settings = options.into().settings;
+        let (mut run, mut call) = self.start_function(settings);
         loop {
             match run.poll(&mut call, run.now) {
                 Action::Send { timeout, .. } => {
@@ -179,15 +179,15 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
 
     fn start_function<'r, 'a: 'r, E>(
         &'r mut self,
-        terms: Terms<'a, E>,
+        settings: Settings<'a, E>,
     ) -> (Run<'r, 'a, E, Self>, Call) {
-        let (safety, key) = (terms.safety.unwrap_or(Safety::Once), terms.key);
-        let (run, call) = self.start(terms, safety, key, &[]);
+        let (safety, key) = (settings.safety.unwrap_or(Safety::Once), settings.key);
+        let (run, call) = self.start(settings, safety, key, &[]);
         (run, call.without_backstop())
     }
 }
 
-impl<E> Terms<'_, E> {
+impl<E> Settings<'_, E> {
     fn classifier(&self) -> impl Fn(&E) -> Outcome + use<E> {
         let classify = self.classify;
         move |error| classify.map_or(Outcome::UNCLASSIFIED, |classify| classify(error))

@@ -13,12 +13,12 @@ use crate::stored::{InUplink, Stored};
 /// `E` is the error of an attempt, and `X` is the future that cancels the call.
 #[must_use]
 pub struct Options<'a, E, X = Pending<()>> {
-    pub(crate) terms: Terms<'a, E>,
+    pub(crate) settings: Settings<'a, E>,
     pub(crate) cancel: X,
 }
 
 /// The options that every driver takes.
-pub(crate) struct Terms<'a, E> {
+pub(crate) struct Settings<'a, E> {
     pub(crate) safety: Option<Safety>,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) policy: Option<&'a Policy>,
@@ -30,10 +30,10 @@ pub(crate) struct Terms<'a, E> {
 
 type Observer<'a, E> = &'a mut dyn FnMut(&Retrying<'_, E>);
 
-impl<E> Terms<'_, E> {
+impl<E> Settings<'_, E> {
     /// Those of one write in a queue, which has this `key`.
-    pub(crate) fn of_queued<'w>(&'w mut self, key: &'w [u8]) -> Terms<'w, E> {
-        Terms {
+    pub(crate) fn of_queued<'w>(&'w mut self, key: &'w [u8]) -> Settings<'w, E> {
+        Settings {
             safety: Some(Safety::Keyed),
             key: Some(key),
             policy: self.policy,
@@ -49,7 +49,7 @@ impl<E> Options<'_, E> {
     /// States what a second copy of the call would do.
     pub fn new(safety: Safety) -> Self {
         let mut options = Self::inferred();
-        options.terms.safety = Some(safety);
+        options.settings.safety = Some(safety);
         options
     }
 
@@ -58,21 +58,22 @@ impl<E> Options<'_, E> {
     pub fn inferred() -> Self {
         let (safety, key, policy, stored) = (None, None, None, None);
         let (classify, on_retry) = (None, None);
-        let terms = Terms { safety, key, policy, stored, is_resumable: false, classify, on_retry };
-        Self { terms, cancel: pending() }
+        let settings =
+            Settings { safety, key, policy, stored, is_resumable: false, classify, on_retry };
+        Self { settings, cancel: pending() }
     }
 }
 
 impl<'a, E, X> Options<'a, E, X> {
     /// The call's key. It must never have named another write, not even before a reboot.
     pub fn key(mut self, key: &'a Key) -> Self {
-        self.terms.key = Some(key.as_bytes());
+        self.settings.key = Some(key.as_bytes());
         self
     }
 
     /// The policy of this call alone.
     pub fn policy(mut self, policy: &'a Policy) -> Self {
-        self.terms.policy = Some(policy);
+        self.settings.policy = Some(policy);
         self
     }
 
@@ -88,16 +89,16 @@ impl<'a, E, X> Options<'a, E, X> {
     /// own, it keeps its place. Another resumable write then goes without being kept if it is
     /// repeatable or has a key of your own, and is [rejected](crate::Rejection::OtherWrite) if not.
     pub fn resumable(mut self) -> Self {
-        self.terms.stored = Some(&InUplink);
-        self.terms.is_resumable = true;
+        self.settings.stored = Some(&InUplink);
+        self.settings.is_resumable = true;
         self
     }
 
     /// Goes on with a call that [`Attempt::snapshot`](crate::Attempt::snapshot) saved, under its
     /// safety and key. See [`Snapshot::resume`].
     pub fn resume(mut self, snapshot: &'a Snapshot) -> Self {
-        self.terms.stored = Some(snapshot);
-        self.terms.is_resumable = false;
+        self.settings.stored = Some(snapshot);
+        self.settings.is_resumable = false;
         self
     }
 
@@ -105,13 +106,13 @@ impl<'a, E, X> Options<'a, E, X> {
     /// an unknown effect. An HTTP request is classified by its policy instead, and a call through
     /// [`Retry::call_if`](crate::Retry::call_if) by the closure that it is given.
     pub fn classify(mut self, meaning: fn(&E) -> Outcome) -> Self {
-        self.terms.classify = Some(meaning);
+        self.settings.classify = Some(meaning);
         self
     }
 
     /// Is told of each failed attempt that a wait and a retry follow.
     pub fn on_retry(mut self, observer: &'a mut dyn FnMut(&Retrying<'_, E>)) -> Self {
-        self.terms.on_retry = Some(observer);
+        self.settings.on_retry = Some(observer);
         self
     }
 
@@ -119,7 +120,7 @@ impl<'a, E, X> Options<'a, E, X> {
     ///
     /// Dropping the call's future ends it too, but does not tell what it may have done.
     pub fn cancel<N: Future>(self, signal: N) -> Options<'a, E, N> {
-        Options { terms: self.terms, cancel: signal }
+        Options { settings: self.settings, cancel: signal }
     }
 }
 
@@ -131,13 +132,13 @@ impl<E> From<Safety> for Options<'_, E> {
 
 impl<E, X> fmt::Debug for Options<'_, E, X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options").field("safety", &self.terms.safety).finish_non_exhaustive()
+        f.debug_struct("Options").field("safety", &self.settings.safety).finish_non_exhaustive()
     }
 }
 
 #[cfg(feature = "defmt")]
 impl<E, X> defmt::Format for Options<'_, E, X> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "Options {{ safety: {}, .. }}", self.terms.safety);
+        defmt::write!(f, "Options {{ safety: {}, .. }}", self.settings.safety);
     }
 }

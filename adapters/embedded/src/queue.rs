@@ -94,13 +94,14 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         queue: &mut Q,
         mut send: impl AsyncFnMut(&Attempt<'_>, Queued<'_>) -> Result<(), E>,
     ) -> Result<(), Stopped<Q::Error, E>> {
-        let Options { mut terms, cancel } = options.into();
+        let Options { mut settings, cancel } = options.into();
         let mut cancel = pin!(cancel);
         while let Some(write) = queue.peek().await.map_err(Stopped::Storage)? {
             if let Err(error) = Key::new(write.key) {
                 return Err(Stopped::Call(Error::rejected(Rejection::Key(error))));
             }
-            let options = Options { terms: terms.of_queued(write.key), cancel: cancel.as_mut() };
+            let options =
+                Options { settings: settings.of_queued(write.key), cancel: cancel.as_mut() };
             let sent = self.call(options, async |attempt| send(attempt, write).await).await;
             sent.map_err(Stopped::Call)?;
             queue.pop().await.map_err(Stopped::Storage)?;

@@ -10,7 +10,7 @@ use redrive::{Action, Call, Failure, Identity, Millis, Outcome, Safety, Shared, 
 use crate::attempt::{Attempt, Retrying};
 use crate::error::{Error, Rejection};
 use crate::key::KeySource;
-use crate::options::Terms;
+use crate::options::Settings;
 use crate::retry::Retry;
 use crate::sharing::Sharing;
 use crate::stored::Start;
@@ -18,7 +18,7 @@ use crate::wait::within;
 
 pub(crate) struct Run<'r, 'a, E, R> {
     pub(crate) retry: &'r mut R,
-    pub(crate) terms: Terms<'a, E>,
+    pub(crate) settings: Settings<'a, E>,
     pub(crate) key: KeySource<'r>,
     /// The latest reading of the clock.
     pub(crate) now: Tick,
@@ -30,21 +30,21 @@ pub(crate) struct Run<'r, 'a, E, R> {
 }
 
 impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
-    /// Starts a call with the caller's own `key`, or goes on with the one that `terms` names.
+    /// Starts a call with the caller's own `key`, or goes on with the one that `settings` names.
     pub(crate) fn start<'r, 'a: 'r, E>(
         &'r mut self,
-        terms: Terms<'a, E>,
+        settings: Settings<'a, E>,
         safety: Safety,
         key: Option<&'r [u8]>,
         request: &[&[u8]],
     ) -> (Run<'r, 'a, E, Self>, Call) {
         let (seed, now) = (self.next_seed(), (self.clock)());
-        let policy = terms.policy.unwrap_or(&self.policy);
+        let policy = settings.policy.unwrap_or(&self.policy);
         let mut call = Call::new(policy, safety, seed);
         let mut key = key.map_or(KeySource::None, KeySource::Given);
         let start = Start { policy, request, uplink: &self.uplink, wall: self.wall, now };
         let resumed =
-            terms.stored.map_or(Ok(None), |stored| stored.resume(&mut call, &mut key, &start));
+            settings.stored.map_or(Ok(None), |stored| stored.resume(&mut call, &mut key, &start));
         let (identity, mut rejection) = (resumed.unwrap_or(None), resumed.err());
         if rejection.is_none() && call.safety().needs_key(!key.is_none()) {
             match (self.entropy)() {
@@ -53,7 +53,7 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
             }
         }
         let (last_error, time_limit) = (None, None);
-        (Run { retry: self, terms, key, now, last_error, rejection, time_limit, identity }, call)
+        (Run { retry: self, settings, key, now, last_error, rejection, time_limit, identity }, call)
     }
 }
 
@@ -93,7 +93,7 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
 
     /// At each step, so that nothing is lost if the call's future is dropped.
     fn keep(&mut self, call: &Call) {
-        if let (Some(stored), Some(identity)) = (self.terms.stored, self.identity) {
+        if let (Some(stored), Some(identity)) = (self.settings.stored, self.identity) {
             stored.keep(call, identity, &self.key, &mut self.retry.uplink, self.now);
         }
     }
@@ -104,7 +104,7 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Run<'_, '_, E, Retry<D, C, K, O>> {
         failure: Failure,
         response: Option<R>,
     ) -> Error<E, R> {
-        let is_kept = self.terms.is_resumable;
+        let is_kept = self.settings.is_resumable;
         let retry_in = self.retry.uplink.retry_in(call, is_kept, self.now);
         Error {
             failure,
@@ -131,7 +131,7 @@ impl<E, D, C: Fn() -> Tick, K, O: Sharing> Shared for Run<'_, '_, E, Retry<D, C,
     fn report(&mut self, call: &mut Call, outcome: Outcome, now: Tick) -> Action {
         let action = self.retry.origin.report(&mut self.retry.uplink, call, outcome, now);
         self.keep(call);
-        if let (Action::Sleep(wait), Some(observe)) = (action, &mut self.terms.on_retry) {
+        if let (Action::Sleep(wait), Some(observe)) = (action, &mut self.settings.on_retry) {
             let (attempt, effect, time_limit) = (call.attempts(), call.effect(), self.time_limit);
             let error = self.last_error.as_ref().filter(|_| time_limit.is_none());
             observe(&Retrying { attempt, error, time_limit, wait, effect });

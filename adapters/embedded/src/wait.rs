@@ -29,6 +29,6 @@ pub(crate) fn within<X: Future, F: Future>(
 }
 
 /// Whether `signal` has completed. After that it must not be polled again.
-pub(crate) fn has_come(mut signal: Pin<&mut impl Future>) -> impl Future<Output = bool> {
+pub(crate) fn is_ready_now(mut signal: Pin<&mut impl Future>) -> impl Future<Output = bool> {
     poll_fn(move |context| Poll::Ready(signal.as_mut().poll(context).is_ready()))
 }

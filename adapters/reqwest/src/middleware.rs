@@ -36,11 +36,11 @@ use crate::transport::{call, settings};
 #[derive(Clone)]
 pub struct RetryMiddleware {
     pub(crate) setup: Setup,
-    pub(crate) below: Option<Arc<Below>>,
+    pub(crate) below: Option<Arc<InnerStack>>,
 }
 
 /// What comes after the middleware, where redrive built that.
-pub(crate) struct Below {
+pub(crate) struct InnerStack {
     pub(crate) bare: reqwest::Client,
     pub(crate) stack: ClientWithMiddleware,
 }
@@ -63,15 +63,15 @@ impl Default for RetryMiddleware {
 }
 
 /// The rest of the stack, while the call has it on loan.
-struct Lent<'a> {
+struct BorrowedStack<'a> {
     next: Next<'a>,
     extensions: Mutex<&'a mut Extensions>,
     /// A hedged copy runs while the first request has the extensions, so it gets these.
     spare: Extensions,
-    below: Option<&'a Arc<Below>>,
+    below: Option<&'a Arc<InnerStack>>,
 }
 
-impl Sender for Lent<'_> {
+impl Sender for BorrowedStack<'_> {
     #[expect(clippy::manual_async_fn, reason = "an `async fn` holds each argument twice")]
     fn send(
         &self,
@@ -97,9 +97,9 @@ impl Sender for Lent<'_> {
 }
 
 /// The rest of the stack, for a download that outlives its call.
-struct Kept(Arc<Below>, Extensions);
+struct OwnedStack(Arc<InnerStack>, Extensions);
 
-impl Sender for Kept {
+impl Sender for OwnedStack {
     async fn send(&self, request: Request, read: Option<SoFar>) -> Result<Response, Fault> {
         let mut extensions = self.1.clone();
         extensions.insert(Read(read));
@@ -121,10 +121,14 @@ impl Middleware for RetryMiddleware {
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
         let settings = settings(&self.setup, &request, extensions);
         let spare = self.setup.hedge_after.map(|_| extensions.clone()).unwrap_or_default();
-        let lent =
-            Lent { next, extensions: Mutex::new(extensions), spare, below: self.below.as_ref() };
-        let keep = |lent: Lent<'_>| {
-            Some(Kept(Arc::clone(lent.below?), lent.extensions.into_inner().clone()))
+        let lent = BorrowedStack {
+            next,
+            extensions: Mutex::new(extensions),
+            spare,
+            below: self.below.as_ref(),
+        };
+        let keep = |lent: BorrowedStack<'_>| {
+            Some(OwnedStack(Arc::clone(lent.below?), lent.extensions.into_inner().clone()))
         };
         Box::pin(call(&self.setup, request, settings, lent, keep).map_err(Error::middleware))
     }

@@ -10,7 +10,7 @@ use reqwest_middleware::{
     ClientBuilder, ClientWithMiddleware, Error, Middleware, Next, RequestInitialiser,
 };
 
-use crate::middleware::{Below, Read, RetryMiddleware};
+use crate::middleware::{InnerStack, Read, RetryMiddleware};
 use crate::{Client, redirect};
 
 /// Builds a reqwest-middleware client with the retries outermost, as its `ClientBuilder` does.
@@ -56,7 +56,7 @@ impl Stack {
         let stack = ClientWithMiddleware::new(reqwest.clone(), self.middleware.clone());
         let retries = RetryMiddleware {
             setup,
-            below: Some(Arc::new(Below { bare: reqwest.clone(), stack })),
+            below: Some(Arc::new(InnerStack { bare: reqwest.clone(), stack })),
         };
         let builder = self
             .middleware

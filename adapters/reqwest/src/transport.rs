@@ -11,7 +11,7 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use redrive_std::adapter::{Fault, Hop, Limit, Rest, Setup, Transport, Upload, send};
 use redrive_std::{Error, Options, Reading, Safety};
 use redrive_tokio::ResponseBody;
-use redrive_tokio::adapter::{Piped, Tokio, frames, in_memory};
+use redrive_tokio::adapter::{Boxed, Tokio, frames, in_memory};
 use reqwest::{Body, Request, Response, ResponseBuilderExt, Url};
 
 use crate::Rebuild;
@@ -37,9 +37,10 @@ pub(crate) async fn call<S: Sender, K: Sender + Send + 'static>(
     sender: S,
     keep: impl FnOnce(S) -> Option<K>,
 ) -> Result<Response, Error> {
-    let over = Over { payload: Payload::take(&mut request, rebuild), sender: Some(sender) };
+    let transport =
+        ReqwestTransport { payload: Payload::take(&mut request, rebuild), sender: Some(sender) };
     let mut delivered =
-        send::<Tokio, _>(setup, Original(request), options, Reading::BufferedIfSmall, &over)
+        send::<Tokio, _>(setup, Original(request), options, Reading::BufferedIfSmall, &transport)
             .await?;
     let url = delivered.body_mut().0.url.take();
     let (mut head, body) = delivered.into_parts().into_parts();
@@ -52,25 +53,28 @@ pub(crate) async fn call<S: Sender, K: Sender + Send + 'static>(
     let body = match body {
         (read, Rest::Ended(None)) => Body::from(read),
         body => Body::wrap(ResponseBody::rejoin(body, |mut rest| {
-            let over = Over { payload: over.payload, sender: over.sender.and_then(keep) };
-            if over.sender.is_none() {
+            let transport = ReqwestTransport {
+                payload: transport.payload,
+                sender: transport.sender.and_then(keep),
+            };
+            if transport.sender.is_none() {
                 rest.stop_resuming();
             }
-            Box::pin(frames(rest, over))
+            Box::pin(frames(rest, transport))
         })),
     };
     Ok(http::Response::from_parts(head, body).into())
 }
 
-struct Over<S> {
+struct ReqwestTransport<S> {
     payload: Payload,
     /// `None` once the call has returned, if it was only on loan.
     sender: Option<S>,
 }
 
-impl<S: Sender> Transport for Over<S> {
+impl<S: Sender> Transport for ReqwestTransport<S> {
     type Head = Original;
-    type Body = Piped<Arrived>;
+    type Body = Boxed<UrlBody>;
 
     async fn send(
         &self,
@@ -98,7 +102,7 @@ impl<S: Sender> Transport for Over<S> {
         let is_own_url = sent_to.as_ref() == Some(response.url());
         let url = sent_to.filter(|_| is_own_url).or_else(|| Some(response.url().clone()));
         Ok(http::Response::from(response)
-            .map(|body| Piped(Box::pin(Arrived { body, url, is_own_url }))))
+            .map(|body| Boxed(Box::pin(UrlBody { body, url, is_own_url }))))
     }
 
     fn bytes(&self, head: &Original) -> Option<Bytes> {
@@ -133,14 +137,14 @@ impl<S: Sender> Transport for Over<S> {
 }
 
 /// A response's body, with the URL that the `http` crate's response has no place for.
-struct Arrived {
+struct UrlBody {
     body: Body,
     url: Option<Url>,
     /// It is known to be the request's. Only a write needs to know.
     is_own_url: bool,
 }
 
-impl HttpBody for Arrived {
+impl HttpBody for UrlBody {
     type Data = Bytes;
     type Error = reqwest::Error;
 

@@ -100,8 +100,8 @@ impl<'a> Storm<'a> {
     ///
     /// let batch = Scenario { rate: 0.0, burst: 200, ..Scenario::DEFAULT };
     /// let storm = Storm::new(batch).server(|request| match request.attempt {
-    ///     1 | 2 => Reply::status(429).retry_after(Duration::from_secs(1)),
-    ///     _ if request.luck < 0.05 => Reply::LOST,
+    ///     1 => Reply::status(429).retry_after(Duration::from_secs(1)),
+    ///     _ if request.luck < 0.05 => Reply::status(503),
     ///     _ => Reply::status(200).after(Duration::from_millis(30)),
     /// });
     /// assert_eq!(storm.run(&Policy::DEFAULT).unwrap().failed, 0);

@@ -77,7 +77,7 @@ pub async fn retry_on<
                     }
                     None => {
                         run.clock.set(sleeper.now());
-                        run.cut_short(&call);
+                        run.interrupted(&call);
                         Outcome::timed_out(Effect::Unknown)
                     }
                 };

@@ -27,13 +27,13 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
 
 /// What ended an attempt from this side.
 #[derive(Debug)]
-pub(crate) enum Cut {
+pub(crate) enum Interruption {
     TimedOut(TimeLimit),
     Cancelled,
     Blocked(BoxError),
 }
 
-impl fmt::Display for Cut {
+impl fmt::Display for Interruption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TimedOut(limit) => write!(f, "the attempt timed out at {limit}"),
@@ -43,12 +43,12 @@ impl fmt::Display for Cut {
     }
 }
 
-impl Error for Cut {}
+impl Error for Interruption {}
 
 /// The caller's own error. It need not be a standard one, as `anyhow::Error` and `String` are not.
-pub(crate) struct Own<E>(pub(crate) E);
+pub(crate) struct CallerError<E>(pub(crate) E);
 
-impl<E: fmt::Debug + fmt::Display + 'static> Own<E> {
+impl<E: fmt::Debug + fmt::Display + 'static> CallerError<E> {
     /// The error itself where its type is known to be a standard one, and else its text.
     pub(crate) fn as_error(&self) -> &(dyn Error + 'static) {
         as_standard(&self.0).unwrap_or(self)
@@ -63,17 +63,17 @@ pub(crate) fn as_standard(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
     }
 }
 
-impl<E: fmt::Debug> fmt::Debug for Own<E> {
+impl<E: fmt::Debug> fmt::Debug for CallerError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl<E: fmt::Display> fmt::Display for Own<E> {
+impl<E: fmt::Display> fmt::Display for CallerError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // In the alternate form `anyhow` gives its causes too.
         write!(f, "{:#}", self.0)
     }
 }
 
-impl<E: fmt::Debug + fmt::Display> Error for Own<E> {}
+impl<E: fmt::Debug + fmt::Display> Error for CallerError<E> {}

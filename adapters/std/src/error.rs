@@ -11,7 +11,7 @@ use {
     http::{Response, StatusCode},
 };
 
-use crate::cause::{Cut, Own, as_standard, causes, describe};
+use crate::cause::{CallerError, Interruption, as_standard, causes, describe};
 use crate::redact::Redacted;
 use crate::{BoxError, Report};
 
@@ -26,8 +26,8 @@ pub struct Error<E = BoxError>(Box<Inner<E>>);
 
 struct Inner<E> {
     report: Report,
-    cut: Option<Cut>,
-    last: Option<Own<E>>,
+    interruption: Option<Interruption>,
+    last: Option<CallerError<E>>,
     #[cfg(feature = "http")]
     response: Option<Response<Bytes>>,
 }
@@ -35,10 +35,14 @@ struct Inner<E> {
 impl<E> Error<E> {
     /// `report` must be that of a call that gave up.
     #[cold]
-    pub(crate) fn new(report: Report, cut: Option<Box<Cut>>, last: Option<Own<E>>) -> Self {
+    pub(crate) fn new(
+        report: Report,
+        interruption: Option<Box<Interruption>>,
+        last: Option<CallerError<E>>,
+    ) -> Self {
         Self(Box::new(Inner {
             report,
-            cut: cut.map(|cut| *cut),
+            interruption: interruption.map(|interruption| *interruption),
             last,
             #[cfg(feature = "http")]
             response: None,
@@ -54,7 +58,7 @@ impl<E> Error<E> {
     /// A call that cannot start. A resumed one keeps the `effect` that it had.
     #[cold]
     pub(crate) fn refused(cause: BoxError, effect: Effect) -> Self {
-        Self::new(Report::rejected(effect), Some(Box::new(Cut::Blocked(cause))), None)
+        Self::new(Report::rejected(effect), Some(Box::new(Interruption::Blocked(cause))), None)
     }
 
     pub(crate) fn failure(&self) -> Failure {
@@ -88,8 +92,8 @@ impl<E> Error<E> {
 
     /// The limit that cut the last attempt, if it timed out.
     pub fn time_limit(&self) -> Option<TimeLimit> {
-        match self.0.cut {
-            Some(Cut::TimedOut(limit)) => Some(limit),
+        match self.0.interruption {
+            Some(Interruption::TimedOut(limit)) => Some(limit),
             _ => None,
         }
     }
@@ -129,11 +133,11 @@ impl<E> Error<E> {
         E: Into<BoxError>,
     {
         let inner = *self.0;
-        let (report, cut, last) =
-            (inner.report, inner.cut, inner.last.map(|own| Own(own.0.into())));
+        let (report, interruption, last) =
+            (inner.report, inner.interruption, inner.last.map(|own| CallerError(own.0.into())));
         Error(Box::new(Inner {
             report,
-            cut,
+            interruption,
             last,
             #[cfg(feature = "http")]
             response: inner.response,
@@ -148,10 +152,10 @@ impl Error {
     /// # Errors
     /// This error, unchanged, if it has no last error of that type.
     pub fn downcast_last_error<T: std::error::Error + 'static>(mut self) -> Result<T, Self> {
-        match self.0.last.take().map(|Own(error)| error.downcast()) {
+        match self.0.last.take().map(|CallerError(error)| error.downcast()) {
             Some(Ok(error)) => Ok(*error),
             other => {
-                self.0.last = other.and_then(Result::err).map(Own);
+                self.0.last = other.and_then(Result::err).map(CallerError);
                 Err(self)
             }
         }
@@ -159,7 +163,7 @@ impl Error {
 
     /// The error of a call that was blocked locally before its first attempt, such as by a guard.
     pub fn rejected(cause: impl Into<BoxError>) -> Self {
-        Self::new(Report::rejected(Effect::NotApplied), None, Some(Own(cause.into())))
+        Self::new(Report::rejected(Effect::NotApplied), None, Some(CallerError(cause.into())))
     }
 }
 
@@ -188,7 +192,7 @@ impl From<Error<io::Error>> for io::Error {
 
 impl<E: fmt::Debug + fmt::Display + 'static> fmt::Display for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Inner { report, cut, last, .. } = &*self.0;
+        let Inner { report, interruption, last, .. } = &*self.0;
         #[cfg(not(feature = "http"))]
         let response = None;
         #[cfg(feature = "http")]
@@ -198,7 +202,9 @@ impl<E: fmt::Debug + fmt::Display + 'static> fmt::Display for Error<E> {
         });
         let last = last.as_ref().map(|error| format!("last error: {}", describe(error.as_error())));
         let met = Vec::from_iter(
-            [response, cut.as_ref().map(Cut::to_string), last].into_iter().flatten(),
+            [response, interruption.as_ref().map(Interruption::to_string), last]
+                .into_iter()
+                .flatten(),
         );
         report.fmt(f)?;
         if met.is_empty() { Ok(()) } else { write!(f, " ({})", Redacted(met.join("; "))) }
@@ -216,7 +222,7 @@ impl<E: fmt::Debug> fmt::Debug for Error<E> {
             .field("attempts", &self.attempts())
             .field("hint", &self.hint())
             .field("key", &self.key())
-            .field("cut", &Redacted(format!("{:?}", self.0.cut)))
+            .field("interruption", &Redacted(format!("{:?}", self.0.interruption)))
             .field("last_error", &Redacted(format!("{:?}", self.0.last)))
             .finish()
     }
@@ -224,9 +230,9 @@ impl<E: fmt::Debug> fmt::Debug for Error<E> {
 
 impl<E: fmt::Debug + fmt::Display + 'static> std::error::Error for Error<E> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match &self.0.cut {
-            Some(Cut::Blocked(error)) => Some(&**error),
-            _ => self.0.last.as_ref().map(Own::as_error),
+        match &self.0.interruption {
+            Some(Interruption::Blocked(error)) => Some(&**error),
+            _ => self.0.last.as_ref().map(CallerError::as_error),
         }
     }
 }

@@ -25,12 +25,12 @@ pub struct Options {
     /// It shares nothing with its client's other calls.
     pub(crate) is_alone: bool,
     /// Boxed, so that the usual call does not move their bytes around.
-    pub(crate) rare: Option<Box<Rare>>,
+    pub(crate) extras: Option<Box<Extras>>,
 }
 
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "some are only for requests"))]
-pub(crate) struct Rare {
+pub(crate) struct Extras {
     pub(crate) policy: Option<Policy>,
     pub(crate) deadline: Option<Duration>,
     pub(crate) scope: Option<Scope>,
@@ -91,7 +91,7 @@ impl Options {
             made_key: false,
             hedges: false,
             is_alone: false,
-            rare: None,
+            extras: None,
         }
     }
 
@@ -104,57 +104,57 @@ impl Options {
 
     /// Replaces the client's policy.
     pub fn policy(self, policy: Policy) -> Self {
-        self.with(|rare| rare.policy = Some(policy))
+        self.with(|extras| extras.policy = Some(policy))
     }
 
     /// How long the whole call may take.
     pub fn deadline(self, deadline: Duration) -> Self {
-        self.with(|rare| rare.deadline = Some(deadline))
+        self.with(|extras| extras.deadline = Some(deadline))
     }
 
     /// Names the calls that this one shares a retry budget and rate limits with.
     pub fn scope(self, scope: Scope) -> Self {
-        self.with(|rare| rare.scope = Some(scope))
+        self.with(|extras| extras.scope = Some(scope))
     }
 
     /// Lets `cancel` end the call.
     pub fn cancel(self, cancel: Cancel) -> Self {
-        self.with(|rare| rare.cancel = Some(cancel))
+        self.with(|extras| extras.cancel = Some(cancel))
     }
 
     /// Stores the call before each send and each wait.
     pub fn save(self, save: Save) -> Self {
-        self.with(|rare| rare.save = Some(save))
+        self.with(|extras| extras.save = Some(save))
     }
 
     /// Goes on with a stored call, under its safety and key.
     pub fn resume(self, snapshot: Snapshot) -> Self {
-        self.with(|rare| rare.resume = Some(snapshot))
+        self.with(|extras| extras.resume = Some(snapshot))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Rare)) -> Self {
-        change(self.rare.get_or_insert_default());
+    fn with(mut self, change: impl FnOnce(&mut Extras)) -> Self {
+        change(self.extras.get_or_insert_default());
         self
     }
 
     /// The call's own policy, or else its client's.
     #[inline]
     pub(crate) fn policy_or<'a>(&'a self, usual: &'a Policy) -> &'a Policy {
-        self.rare.as_ref().and_then(|rare| rare.policy.as_ref()).unwrap_or(usual)
+        self.extras.as_ref().and_then(|extras| extras.policy.as_ref()).unwrap_or(usual)
     }
 
     #[inline]
     pub(crate) fn scope_name(&self) -> Option<&str> {
-        Some(&self.rare.as_ref()?.scope.as_ref()?.0)
+        Some(&self.extras.as_ref()?.scope.as_ref()?.0)
     }
 
     pub(crate) fn shared_scope(&self) -> Option<Arc<str>> {
-        Some(Arc::clone(&self.rare.as_ref()?.scope.as_ref()?.0))
+        Some(Arc::clone(&self.extras.as_ref()?.scope.as_ref()?.0))
     }
 
     #[inline]
     pub(crate) fn cancel_signal(&self) -> Option<&Cancel> {
-        self.rare.as_ref()?.cancel.as_ref()
+        self.extras.as_ref()?.cancel.as_ref()
     }
 
     #[inline]
@@ -164,12 +164,12 @@ impl Options {
 
     #[inline]
     pub(crate) fn saver(&self) -> Option<&Save> {
-        self.rare.as_ref()?.save.as_ref()
+        self.extras.as_ref()?.save.as_ref()
     }
 
     #[inline]
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
-        self.rare.as_ref()?.resume.as_ref()
+        self.extras.as_ref()?.resume.as_ref()
     }
 
     /// Whether making the call a second time would be a second write.
@@ -185,12 +185,12 @@ impl Options {
     /// Lays the deadline over the policy, and takes on the safety and key of a resumed call.
     #[inline]
     pub(crate) fn settle(&mut self, config: &Config) -> Result<(), BoxError> {
-        let Some(rare) = &mut self.rare else { return Ok(()) };
-        rare.bad_key.map_or(Ok(()), Err)?;
-        if let Some(deadline) = rare.deadline {
-            rare.policy = Some(rare.policy.unwrap_or(config.policy).deadline(deadline));
+        let Some(extras) = &mut self.extras else { return Ok(()) };
+        extras.bad_key.map_or(Ok(()), Err)?;
+        if let Some(deadline) = extras.deadline {
+            extras.policy = Some(extras.policy.unwrap_or(config.policy).deadline(deadline));
         }
-        if let Some(snapshot) = &rare.resume {
+        if let Some(snapshot) = &extras.resume {
             snapshot.check(self.key.as_deref().map(str::as_bytes))?;
             self.safety = Some(snapshot.safety());
             self.key = self.key.take().or(snapshot.key().map(|key| key.as_str().into()));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use redrive::{Effect, Millis, Outcome, Policy, Reconnect, TimeLimit};
 
 use crate::blocking::Blocking;
-use crate::cause::{Cut, Own};
+use crate::cause::{CallerError, Interruption};
 use crate::timer::{Timer, within};
 use crate::{Cancel, Retry, Retrying};
 
@@ -135,12 +135,14 @@ where
             Some(Err(error)) => {
                 let outcome = classify(&error).into();
                 let Some(wait) = backoff.ended(outcome, lasted) else { return Err(error) };
-                tell(outcome, Own(error).as_error(), wait)
+                tell(outcome, CallerError(error).as_error(), wait)
             }
             None => {
-                let cut = Cut::TimedOut(TimeLimit::AttemptTimeout(timeout.unwrap_or(Millis::MAX)));
+                let interruption = Interruption::TimedOut(TimeLimit::AttemptTimeout(
+                    timeout.unwrap_or(Millis::MAX),
+                ));
                 let outcome = Outcome::timed_out(Effect::Unknown);
-                tell(outcome, &cut, backoff.ended(outcome, lasted).unwrap_or_default())
+                tell(outcome, &interruption, backoff.ended(outcome, lasted).unwrap_or_default())
             }
         };
         within::<T, _>(pending::<()>(), Some(T::now() + wait), cancel).await;

@@ -10,7 +10,7 @@ use redrive::{
     Action, Call, Failure, Holdup, Key, Millis, Outcome, Safety, Scoped, Shared, Tick, UnixTime,
 };
 
-use crate::cause::{Cut, Own};
+use crate::cause::{CallerError, Interruption};
 use crate::clock::Clock;
 use crate::error::find_failure;
 use crate::line::Place;
@@ -35,9 +35,9 @@ pub(crate) struct Run<E> {
     /// When a keyed call began, plus any time that the machine is known to have been suspended.
     wall: Option<UnixTime>,
     /// What ended the last attempt, if that was on this side.
-    pub(crate) cut: Option<Box<Cut>>,
+    pub(crate) interruption: Option<Box<Interruption>>,
     /// The last error of any attempt, and whether that was the last attempt.
-    pub(crate) error: Option<Own<E>>,
+    pub(crate) error: Option<CallerError<E>>,
     pub(crate) is_error_fresh: bool,
 }
 
@@ -66,7 +66,7 @@ impl<E: Debug + Display + 'static> Run<E> {
             is_seeded: options.snapshot().is_some(),
             holdup: None,
             wall: if call.safety() == Safety::Keyed { config.wall() } else { None },
-            cut: None,
+            interruption: None,
             error: None,
             is_error_fresh: false,
             options,
@@ -95,8 +95,8 @@ impl<E: Debug + Display + 'static> Run<E> {
         }
         match self.save(config, call) {
             Ok(()) => action,
-            Err(cut) => {
-                self.cut = Some(cut);
+            Err(interruption) => {
+                self.interruption = Some(interruption);
                 self.tell_origin(call, Outcome::REJECTED)
             }
         }
@@ -139,12 +139,12 @@ impl<E: Debug + Display + 'static> Run<E> {
     }
 
     #[cold]
-    fn save(&mut self, config: &Config, call: &mut Call) -> Result<(), Box<Cut>> {
+    fn save(&mut self, config: &Config, call: &mut Call) -> Result<(), Box<Interruption>> {
         self.seed(config, call);
         let Some(save) = self.options.saver() else { return Ok(()) };
         let key = self.options.key.as_deref().and_then(|key| Key::new(key).ok());
         let snapshot = call.snapshot(key.as_ref(), self.clock.tick, config.wall());
-        save.0(&snapshot).map_err(|error| Box::new(Cut::Blocked(error)))
+        save.0(&snapshot).map_err(|error| Box::new(Interruption::Blocked(error)))
     }
 
     /// A call that succeeds at once never needs a seed.
@@ -197,23 +197,23 @@ impl<E: Debug + Display + 'static> Run<E> {
     /// Forgets how the last attempt ended, as a new one begins.
     #[inline]
     pub(crate) fn begin_attempt(&mut self) {
-        self.cut = None;
+        self.interruption = None;
         self.is_error_fresh = false;
     }
 
     /// The attempt has met this error.
     #[cold]
     pub(crate) fn met(&mut self, error: E) {
-        self.error = Some(Own(error));
+        self.error = Some(CallerError(error));
         self.is_error_fresh = true;
     }
 
     /// The attempt was cancelled, or its time is up.
     #[cold]
-    pub(crate) fn cut_short(&mut self, call: &Call) {
-        self.cut = Some(Box::new(match self.options.is_cancelled() {
-            true => Cut::Cancelled,
-            false => Cut::TimedOut(call.limit_at(self.clock.tick)),
+    pub(crate) fn interrupted(&mut self, call: &Call) {
+        self.interruption = Some(Box::new(match self.options.is_cancelled() {
+            true => Interruption::Cancelled,
+            false => Interruption::TimedOut(call.limit_at(self.clock.tick)),
         }));
     }
 
@@ -240,12 +240,13 @@ impl<E: Debug + Display + 'static> Run<E> {
         if let Action::Sleep(wait) = action {
             // If this fails, the snapshot from before the send stands, and it assumes the worst.
             let _ = self.save(config, call);
-            let error = self.error.as_ref().filter(|_| self.is_error_fresh).map(Own::as_error);
+            let error =
+                self.error.as_ref().filter(|_| self.is_error_fresh).map(CallerError::as_error);
             config.tell_of(&Retrying {
                 attempt: call.attempts(),
                 #[cfg(feature = "http")]
                 status,
-                error: self.cut.as_deref().map(|cut| cut as _).or(error),
+                error: self.interruption.as_deref().map(|interruption| interruption as _).or(error),
                 hint: outcome.hint(),
                 wait: wait.into(),
                 effect: call.effect(),
@@ -286,6 +287,6 @@ impl<E: Debug + Display + 'static> Run<E> {
     /// The error of a call that has given up.
     #[cold]
     pub(crate) fn error(&mut self, report: Report) -> Error<E> {
-        Error::new(report, self.cut.take(), self.error.take())
+        Error::new(report, self.interruption.take(), self.error.take())
     }
 }

@@ -71,9 +71,11 @@ fn of_hyper(error: &(dyn Error + 'static)) -> Option<Outcome> {
 
 /// The connection of a retry. An HTTP/2 connection that has fallen silent stays in hyper's pool, so
 /// if the retry is dropped unanswered too, later requests are kept off it.
-pub(crate) struct Suspect(#[cfg(feature = "hyper-util")] Option<connect::CaptureConnection>);
+pub(crate) struct RetryConnection(
+    #[cfg(feature = "hyper-util")] Option<connect::CaptureConnection>,
+);
 
-impl Suspect {
+impl RetryConnection {
     pub(crate) fn watch<B>(_request: &mut http::Request<B>) -> Self {
         Self(
             #[cfg(feature = "hyper-util")]
@@ -81,14 +83,15 @@ impl Suspect {
         )
     }
 
-    pub(crate) fn acquit(self) {
+    /// The retry has ended by itself, so the connection stays in use.
+    pub(crate) fn release(self) {
         #[cfg(feature = "hyper-util")]
         drop({ self }.0.take());
     }
 }
 
 #[cfg(feature = "hyper-util")]
-impl Drop for Suspect {
+impl Drop for RetryConnection {
     fn drop(&mut self) {
         if let Some(connection) =
             self.0.as_ref().map(connect::CaptureConnection::connection_metadata)

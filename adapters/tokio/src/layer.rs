@@ -13,7 +13,7 @@ use tower_service::Service;
 
 use crate::response::frames;
 use crate::timer::Tokio;
-use crate::transport::{Over, Sender};
+use crate::transport::{Sender, SenderTransport};
 use crate::{Driver, ResponseBody};
 
 /// Retries any service over `http::Request` whose body can be cloned. For other bodies, see
@@ -117,14 +117,15 @@ where
         let clone = self.inner.clone();
         let (ready, setup) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.setup));
         let (mut head, body) = request.into_parts();
-        let (options, over) =
-            (setup.options(&mut head.extensions, None), Over::new(Inner(ready), body));
+        let (options, transport) =
+            (setup.options(&mut head.extensions, None), SenderTransport::new(Inner(ready), body));
         Box::pin(async move {
             let delivered =
-                send::<Tokio, _>(&setup, head, options, Reading::BufferedIfSmall, &over).await?;
+                send::<Tokio, _>(&setup, head, options, Reading::BufferedIfSmall, &transport)
+                    .await?;
             Ok(delivered
                 .into_parts()
-                .map(|body| ResponseBody::rejoin(body, |rest| Box::pin(frames(rest, over)))))
+                .map(|body| ResponseBody::rejoin(body, |rest| Box::pin(frames(rest, transport)))))
         })
     }
 }

@@ -23,14 +23,14 @@
 
 #[cfg(feature = "http")]
 mod body;
+#[cfg(feature = "http")]
+mod boxed_body;
 mod driver;
 #[cfg(feature = "http")]
 mod errors;
 #[cfg(feature = "tower")]
 mod layer;
 mod lending;
-#[cfg(feature = "http")]
-mod piped;
 mod reconnect;
 #[cfg(feature = "http")]
 mod response;
@@ -54,7 +54,7 @@ pub use {body::Body, response::ResponseBody};
 pub mod adapter {
     pub use crate::timer::Tokio;
     #[cfg(feature = "http")]
-    pub use crate::{body::in_memory, errors::classify, piped::Piped, response::frames};
+    pub use crate::{body::in_memory, boxed_body::Boxed, errors::classify, response::frames};
     #[cfg(feature = "http")]
     pub use redrive_std::adapter::Fault;
 }

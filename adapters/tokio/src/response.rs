@@ -12,7 +12,7 @@ use redrive_std::BoxError;
 use redrive_std::adapter::{Rest, Streaming, Transport};
 use sync_wrapper::SyncWrapper;
 
-use crate::piped::Piped;
+use crate::boxed_body::Boxed;
 use crate::timer::Tokio;
 
 type Frames = BoxStream<'static, Result<Frame<Bytes>, BoxError>>;
@@ -26,7 +26,7 @@ pub struct ResponseBody<B> {
 enum Tail<B> {
     Ended(Option<Box<HeaderMap>>),
     Broken(BoxError),
-    Unread(Piped<B>),
+    Unread(Boxed<B>),
     /// With how many bytes are left, if that is known.
     Watched(SyncWrapper<Frames>, Option<u64>),
 }
@@ -50,8 +50,8 @@ impl<B> ResponseBody<B> {
     /// that stream known to be `Send`.
     #[inline]
     pub fn rejoin<H>(
-        (read, rest): (Bytes, Rest<H, Piped<B>>),
-        watch: impl FnOnce(Box<Streaming<H, Piped<B>>>) -> Frames,
+        (read, rest): (Bytes, Rest<H, Boxed<B>>),
+        watch: impl FnOnce(Box<Streaming<H, Boxed<B>>>) -> Frames,
     ) -> Self
     where
         B: Body<Error: Into<BoxError>>,

@@ -9,10 +9,10 @@ use http_body::Body as HttpBody;
 use redrive_std::adapter::{Delivered, Fault, Limit, Tokens, Transport, send};
 use redrive_std::{BoxError, Error, Freshness, Reading, Token};
 
-use crate::piped::Piped;
+use crate::boxed_body::Boxed;
 use crate::response::frames;
 use crate::timer::Tokio;
-use crate::transport::{Over, Sender};
+use crate::transport::{Sender, SenderTransport};
 use crate::{Driver, ResponseBody};
 
 impl Driver {
@@ -95,7 +95,7 @@ impl Driver {
         Ok(response.map(|body| {
             ResponseBody::rejoin(body, |mut rest| {
                 rest.stop_resuming();
-                Box::pin(frames(rest, Gone(PhantomData)))
+                Box::pin(frames(rest, NoTransport(PhantomData)))
             })
         }))
     }
@@ -105,21 +105,21 @@ impl Driver {
         request: Request<B>,
         sender: S,
         reading: Reading,
-    ) -> Result<Delivered<Parts, Piped<S::Body>>, Error> {
+    ) -> Result<Delivered<Parts, Boxed<S::Body>>, Error> {
         let (mut head, body) = request.into_parts();
         let options = self.0.options(&mut head.extensions, None);
-        send::<Tokio, _>(&self.0, head, options, reading, &Over::new(sender, body)).await
+        send::<Tokio, _>(&self.0, head, options, reading, &SenderTransport::new(sender, body)).await
     }
 }
 
 /// Stands in for the function, which a body cannot keep.
-struct Gone<R>(PhantomData<fn() -> R>);
+struct NoTransport<R>(PhantomData<fn() -> R>);
 
-impl<R: HttpBody<Error: Into<BoxError>>> Transport for Gone<R> {
+impl<R: HttpBody<Error: Into<BoxError>>> Transport for NoTransport<R> {
     type Head = Parts;
-    type Body = Piped<R>;
+    type Body = Boxed<R>;
 
-    async fn send(&self, _: Parts, _: &Limit) -> Result<Response<Piped<R>>, Fault> {
+    async fn send(&self, _: Parts, _: &Limit) -> Result<Response<Boxed<R>>, Fault> {
         Err(Fault::rejected("the call has ended"))
     }
 

@@ -13,8 +13,8 @@ use redrive_std::adapter::{Fault, Limit, Transport, Upload};
 use redrive_std::{BoxError, Effect, Outcome};
 
 use crate::body::{Body, in_memory};
-use crate::errors::{Suspect, classify};
-use crate::piped::Piped;
+use crate::boxed_body::Boxed;
+use crate::errors::{RetryConnection, classify};
 
 /// What a function and a tower service have in common.
 pub(crate) trait Sender<B> {
@@ -34,7 +34,7 @@ pub(crate) trait Sender<B> {
     fn pause(&mut self) {}
 }
 
-pub(crate) struct Over<S, B> {
+pub(crate) struct SenderTransport<S, B> {
     /// Locked only within a poll. A hedged attempt's two copies share it.
     sender: Mutex<S>,
     body: B,
@@ -55,7 +55,7 @@ fn as_ours(body: &dyn Any) -> Option<&Body> {
     body.downcast_ref()
 }
 
-impl<S, B: HttpBody + Clone + 'static> Over<S, B> {
+impl<S, B: HttpBody + Clone + 'static> SenderTransport<S, B> {
     #[inline]
     pub(crate) fn new(sender: S, body: B) -> Self {
         let (length, upload) = (body.size_hint().exact(), (!is_short(&body)).then(Arc::default));
@@ -81,9 +81,9 @@ impl<S, B: HttpBody + Clone + 'static> Over<S, B> {
     }
 }
 
-impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
+impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for SenderTransport<S, B> {
     type Head = Parts;
-    type Body = Piped<S::Body>;
+    type Body = Boxed<S::Body>;
 
     async fn send(&self, head: Parts, limit: &Limit) -> Result<Response<Self::Body>, Fault> {
         if as_ours(&self.body).is_none() && self.body.size_hint().exact() != self.length {
@@ -98,14 +98,14 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for Over<S, B> {
         // A hedged attempt's other copy may have used the permit.
         poll_fn(|cx| self.poll_ready(cx)).await?;
         let mut request = Request::from_parts(head, body);
-        let suspect = (limit.attempt() > 1).then(|| Suspect::watch(&mut request));
+        let connection = (limit.attempt() > 1).then(|| RetryConnection::watch(&mut request));
         let sending = self.sender().send(request);
         let result = sending.await;
-        if let Some(suspect) = suspect {
-            suspect.acquit();
+        if let Some(connection) = connection {
+            connection.release();
         }
         let response = result.map_err(|error| Fault::recognize(error.into(), classify))?;
-        Ok(response.map(|body| Piped(Box::pin(body))))
+        Ok(response.map(|body| Boxed(Box::pin(body))))
     }
 
     fn is_replayable(&self) -> bool {

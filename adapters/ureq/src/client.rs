@@ -14,7 +14,7 @@ use ureq::Agent;
 use ureq::config::Config;
 
 use crate::connect::{WatchedConnector, WatchedResolver};
-use crate::transport::{Agents, Arrived, OverUreq};
+use crate::transport::{Agents, ResponseBody, UreqTransport};
 use crate::{Body, download};
 
 /// A blocking HTTP client that retries. Its clones share their connections and budgets.
@@ -101,10 +101,11 @@ impl Client {
         &self,
         request: Request<Body>,
         reading: Reading,
-    ) -> Result<(Delivered<Parts, Arrived>, OverUreq), Error> {
+    ) -> Result<(Delivered<Parts, ResponseBody>, UreqTransport), Error> {
         let (mut head, body) = request.into_parts();
         let options = self.setup.options(&mut head.extensions, self.timeout);
-        let transport = OverUreq { agents: Arc::clone(&self.agents), body, upload: Arc::default() };
+        let transport =
+            UreqTransport { agents: Arc::clone(&self.agents), body, upload: Arc::default() };
         let delivered =
             Blocking::run(send::<Blocking, _>(&self.setup, head, options, reading, &transport))?;
         Ok((delivered, transport))

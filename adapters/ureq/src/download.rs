@@ -9,18 +9,18 @@ use redrive_std::BoxError;
 use redrive_std::adapter::{Blocking, Delivered, Rest};
 use sync_wrapper::SyncWrapper;
 
-use crate::transport::{Arrived, OverUreq};
+use crate::transport::{ResponseBody, UreqTransport};
 
 struct Streamed {
     /// What has been read and not yet handed over.
     read: Bytes,
-    rest: SyncWrapper<(Rest<Parts, Arrived>, OverUreq)>,
+    rest: SyncWrapper<(Rest<Parts, ResponseBody>, UreqTransport)>,
 }
 
 /// Puts what the attempt read back in front of the rest of the body.
 pub(crate) fn rejoin(
-    mut delivered: Delivered<Parts, Arrived>,
-    transport: OverUreq,
+    mut delivered: Delivered<Parts, ResponseBody>,
+    transport: UreqTransport,
 ) -> Response<ureq::Body> {
     let builder = delivered.body_mut().reader.describe();
     delivered.into_parts().map(|(read, mut rest)| {

@@ -21,19 +21,19 @@ pub(crate) struct Agents {
     pub(crate) without_middleware: Agent,
 }
 
-pub(crate) struct OverUreq {
+pub(crate) struct UreqTransport {
     pub(crate) agents: Arc<Agents>,
     pub(crate) body: Body,
     pub(crate) upload: Arc<Upload>,
 }
 
-impl OverUreq {
+impl UreqTransport {
     fn run(
         &self,
         head: Parts,
         body: impl AsSendBody,
         limit: &Limit,
-    ) -> Result<Response<Arrived>, Fault> {
+    ) -> Result<Response<ResponseBody>, Fault> {
         let (Agents { usual, without_middleware }, extensions) =
             (&*self.agents, head.extensions.len());
         let agent =
@@ -60,11 +60,11 @@ impl OverUreq {
     }
 }
 
-impl Transport for OverUreq {
+impl Transport for UreqTransport {
     type Head = Parts;
-    type Body = Arrived;
+    type Body = ResponseBody;
 
-    async fn send(&self, mut head: Parts, limit: &Limit) -> Result<Response<Arrived>, Fault> {
+    async fn send(&self, mut head: Parts, limit: &Limit) -> Result<Response<ResponseBody>, Fault> {
         if limit.hop() == (Hop::OtherOrigin { keeps_body: false }) {
             return self.run(head, (), limit);
         }
@@ -105,7 +105,7 @@ impl Transport for OverUreq {
         self.agents.usual.config().http_status_as_error()
     }
 
-    fn bound(body: &mut Arrived, limit: Limit) {
+    fn bound(body: &mut ResponseBody, limit: Limit) {
         body.reader.limit = Some(limit);
     }
 }
@@ -138,7 +138,7 @@ fn classify(error: &ureq::Error, sent: bool) -> Outcome {
     }
 }
 
-pub(crate) type Arrived = Reader<Watched>;
+pub(crate) type ResponseBody = Reader<Watched>;
 
 /// A response's body, whose reads keep to a limit.
 pub(crate) struct Watched {

@@ -16,9 +16,9 @@ pub enum Jitter {
 /// A counter put through an integer hash, so that neighbouring seeds give unrelated draws.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) struct Dice(pub(crate) u32);
+pub(crate) struct Rng(pub(crate) u32);
 
-impl Dice {
+impl Rng {
     /// A number from 0 to just under `bound`, or 0 if that is 0.
     #[inline]
     pub(crate) fn below(&mut self, bound: u32) -> u32 {
@@ -37,12 +37,12 @@ impl Dice {
 
 impl Jitter {
     #[inline]
-    pub(crate) fn draw(self, ceiling: u32, dice: &mut Dice) -> u32 {
+    pub(crate) fn draw(self, ceiling: u32, rng: &mut Rng) -> u32 {
         let (least, choices) = match self {
             Self::UpperHalf => (ceiling - ceiling / 2, ceiling / 2 + 1),
             Self::Full => (0, ceiling),
             Self::None => (ceiling, 0),
         };
-        least + dice.below(choices)
+        least + rng.below(choices)
     }
 }

@@ -39,7 +39,7 @@ impl Call {
         if !self.is_waiting() {
             let hint = self.hint.wait(self.left.cap).min(longest_hint);
             self.left.ceiling = ceiling;
-            self.wait = self.draw_backoff(1).max(self.dice.spread(hint));
+            self.wait = self.draw_backoff(1).max(self.rng.spread(hint));
         }
         self.wait
     }

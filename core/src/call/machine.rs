@@ -3,10 +3,10 @@
 //! On a host the steps are always inlined, which keeps a call in registers. On bare metal they
 //! are not, which keeps one copy in flash.
 
-use super::backoff::Dice;
+use super::backoff::Rng;
 use super::hint::Hint;
 use super::outcome::{Load, Verdict};
-use super::schedule::{DeadlineKind, Manner, Schedule, TimeoutKind};
+use super::schedule::{Behaviour, DeadlineKind, Schedule, TimeoutKind};
 use crate::{Effect, Failure, Holdup, Millis, Outcome, Policy, Reason, Safety, Tick};
 
 /// How many times longer the backoff is for a rate limit that does not say when to come back.
@@ -113,7 +113,7 @@ pub struct Call {
     // Times count down instead of being compared with a start, so no length of call overflows.
     pub(super) left: Schedule,
     /// How much longer the call may wait for hints, and in skips that use up no retry.
-    patience: u32,
+    hint_allowance: u32,
     /// What is left of the current wait, or of the time of the attempt in flight.
     pub(super) wait: u32,
     /// The latest reading.
@@ -122,7 +122,7 @@ pub struct Call {
     pub(super) active_at: Tick,
     /// The bytes that have moved since then.
     pub(super) moved: u16,
-    pub(super) dice: Dice,
+    pub(super) rng: Rng,
     pub(super) attempts: u32,
     /// The latest attempt's place among those that a limiter let out.
     pub(super) turn: u32,
@@ -182,12 +182,12 @@ impl Call {
             holdup: None,
             fresh: Fresh { retries, ceiling, deadline },
             left,
-            patience: max_hint * 2,
+            hint_allowance: max_hint * 2,
             wait: 0,
             clock: Tick(0),
             active_at: Tick(0),
             moved: 0,
-            dice: Dice(seed),
+            rng: Rng(seed),
             attempts: 0,
             turn: 0,
         }
@@ -215,7 +215,7 @@ impl Call {
     /// Replaces the seed. No jitter is drawn before an attempt has failed, so a driver can put off
     /// finding one until then.
     pub const fn reseed(&mut self, seed: u32) {
-        self.dice = Dice(seed);
+        self.rng = Rng(seed);
     }
 
     /// Says that the driver can get fresh credentials. The first 401 is then followed at once by
@@ -404,7 +404,7 @@ impl Call {
             self.load = Load::Unseen;
             self.left.retries = self.fresh.retries;
             self.left.ceiling = self.fresh.ceiling;
-            self.patience = self.left.max_hint * 2;
+            self.hint_allowance = self.left.max_hint * 2;
             if self.left.deadline_kind == DeadlineKind::Soft {
                 self.left.deadline = self.fresh.deadline;
             }
@@ -446,7 +446,7 @@ impl Call {
             Verdict::Stop(reason) => return Phase::GaveUp(reason),
             _ => return Phase::GaveUp(Reason::NotRetryable),
         }
-        let sdk = self.left.manner == Manner::Sdk;
+        let sdk = self.left.behaviour == Behaviour::Sdk;
         if unsafe_to_repeat || (self.is_once() && sdk) {
             return Phase::GaveUp(Reason::UnsafeToRepeat);
         }
@@ -464,10 +464,10 @@ impl Call {
             Hint::After(Millis(hint)) if hint <= self.left.max_hint => hint,
             Hint::After(_) => return Phase::GaveUp(Reason::HintTooLong),
         };
-        if self.left.deadline_kind == DeadlineKind::Unset && !self.take_patience(hint) {
+        if self.left.deadline_kind == DeadlineKind::Unset && !self.take_hint_allowance(hint) {
             return Phase::GaveUp(Reason::HintTooLong);
         }
-        self.wait = if sdk { hint } else { self.wait.max(self.dice.spread(hint)) };
+        self.wait = if sdk { hint } else { self.wait.max(self.rng.spread(hint)) };
         self.waiting()
     }
 
@@ -476,14 +476,14 @@ impl Call {
         self.left.retries.checked_sub(1).map(|rest| self.left.retries = rest).is_some()
     }
 
-    fn take_patience(&mut self, wait: u32) -> bool {
-        self.patience.checked_sub(wait).map(|rest| self.patience = rest).is_some()
+    fn take_hint_allowance(&mut self, wait: u32) -> bool {
+        self.hint_allowance.checked_sub(wait).map(|rest| self.hint_allowance = rest).is_some()
     }
 
     #[inline]
     pub(super) fn draw_backoff(&mut self, times: u32) -> u32 {
         let ceiling = self.left.next_ceiling().saturating_mul(times).min(self.left.cap);
-        self.left.jitter.draw(ceiling, &mut self.dice)
+        self.left.jitter.draw(ceiling, &mut self.rng)
     }
 
     /// Puts off the attempt that is due, or gives up now if it could not be made then.
@@ -502,7 +502,7 @@ impl Call {
         // A server that said "not now" is waited for. A wait of nothing must not make that endless.
         let is_refused = self.is_throttled() || self.load == Load::Shedding;
         let wait = wait.max(is_refused.into());
-        let goes_on = if is_refused { self.take_patience(wait) } else { self.take_retry() };
+        let goes_on = if is_refused { self.take_hint_allowance(wait) } else { self.take_retry() };
         match goes_on.then(|| self.hold(wait, Holdup::Budget)) {
             Some(sleep @ Action::Sleep(_)) => sleep,
             _ => self.give_up(Reason::Overloaded),

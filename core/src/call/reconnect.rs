@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::backoff::Dice;
+use super::backoff::Rng;
 use super::outcome::Outcome;
 use super::schedule::Schedule;
 use crate::policy::Policy;
@@ -29,7 +29,7 @@ pub struct Reconnect {
     schedule: Schedule,
     first_ceiling: u32,
     healthy_after: Millis,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Reconnect {
@@ -37,7 +37,7 @@ impl Reconnect {
     pub const fn new(policy: &Policy, seed: u32) -> Self {
         let schedule = policy.schedule;
         let (first_ceiling, healthy_after) = (schedule.ceiling, Millis(60_000));
-        Self { schedule, first_ceiling, healthy_after, dice: Dice(seed) }
+        Self { schedule, first_ceiling, healthy_after, rng: Rng(seed) }
     }
 
     /// How long a connection must stay up for the waits to start anew.
@@ -69,8 +69,8 @@ impl Reconnect {
         if lasted >= self.healthy_after && lasted > Millis(0) {
             self.schedule.ceiling = self.first_ceiling;
         }
-        let backoff = self.schedule.jitter.draw(self.schedule.next_ceiling(), &mut self.dice);
+        let backoff = self.schedule.jitter.draw(self.schedule.next_ceiling(), &mut self.rng);
         let hint = outcome.hint.wait(self.schedule.cap);
-        Some(Millis(backoff.max(self.dice.spread(hint))))
+        Some(Millis(backoff.max(self.rng.spread(hint))))
     }
 }

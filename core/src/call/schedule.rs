@@ -17,7 +17,7 @@ pub(crate) const FOREVER: u32 = u32::MAX;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Schedule {
     pub(crate) jitter: Jitter,
-    pub(crate) manner: Manner,
+    pub(crate) behaviour: Behaviour,
     pub(crate) timeout_kind: TimeoutKind,
     pub(crate) deadline_kind: DeadlineKind,
     pub(crate) budget: bool,
@@ -47,7 +47,7 @@ pub(crate) struct Rate {
 /// The habits in which the mail APIs' SDKs differ from the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub(crate) enum Manner {
+pub(crate) enum Behaviour {
     /// Hints get jitter and the backoff as a floor, a 429 with none gets a longer backoff, and
     /// `Once` is retried while not applied.
     Default,

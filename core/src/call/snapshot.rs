@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::backoff::Dice;
+use super::backoff::Rng;
 use super::hint::Hint;
 use super::machine::Phase;
 use super::schedule::{DeadlineKind, FOREVER};
@@ -97,7 +97,7 @@ impl Call {
             deadline_ms: has_deadline.then_some(call.left.deadline),
             key_trust_ms: call.left.key_trust,
             hint_ms: call.hint.measured().map(|Millis(ms)| ms),
-            jitter: call.dice.0,
+            jitter: call.rng.0,
             saved_at_ms: wall.map(UnixTime::as_millis),
         };
         Snapshot { progress, key: key.cloned() }
@@ -166,7 +166,7 @@ impl Snapshot {
         call.attempts = saved.attempts;
         call.wait = saved.wait_ms;
         call.hint = saved.hint_ms.map_or(Hint::None, |ms| Hint::After(Millis(ms)));
-        call.dice = Dice(saved.jitter);
+        call.rng = Rng(saved.jitter);
         call.left.retries = saved.retries_left;
         call.left.ceiling = saved.ceiling_ms;
         call.left.trust_key_for(saved.key_trust_ms);

@@ -3,7 +3,7 @@
 use core::iter::FusedIterator;
 use core::time::Duration;
 
-use super::backoff::Dice;
+use super::backoff::Rng;
 use super::schedule::Schedule;
 use crate::time::Millis;
 
@@ -14,12 +14,12 @@ use crate::time::Millis;
 #[must_use]
 pub struct Waits {
     left: Schedule,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Waits {
     pub(crate) const fn new(schedule: Schedule, seed: u32) -> Self {
-        Self { left: schedule, dice: Dice(seed) }
+        Self { left: schedule, rng: Rng(seed) }
     }
 }
 
@@ -29,7 +29,7 @@ impl Iterator for Waits {
     #[inline]
     fn next(&mut self) -> Option<Duration> {
         self.left.retries = self.left.retries.checked_sub(1)?;
-        Some(Millis(self.left.jitter.draw(self.left.next_ceiling(), &mut self.dice)).into())
+        Some(Millis(self.left.jitter.draw(self.left.next_ceiling(), &mut self.rng)).into())
     }
 }
 

@@ -22,12 +22,15 @@ pub(super) struct Unfinished {
 
 /// Whether a later attempt could end differently.
 pub(super) fn can_go_on(call: &Call) -> bool {
-    use Reason::{AttemptsExhausted, Cancelled, Deadline, HintTooLong, Overloaded};
+    use Reason::{AttemptsExhausted, Cancelled, Deadline, HintTooLong, Overloaded, Silent};
     match call.phase() {
         Phase::Waiting | Phase::InFlight => true,
         Phase::Done => false,
         Phase::GaveUp(reason) => {
-            matches!(reason, AttemptsExhausted | HintTooLong | Deadline | Overloaded | Cancelled)
+            matches!(
+                reason,
+                AttemptsExhausted | HintTooLong | Deadline | Overloaded | Cancelled | Silent
+            )
         }
     }
 }

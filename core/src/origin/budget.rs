@@ -109,7 +109,7 @@ impl Budget {
     }
 
     /// Whether a call that waits for a retry should give up instead.
-    pub(super) fn is_hopeless(&self, call: &Call, now: Tick) -> bool {
+    pub(super) fn is_outage_for(&self, call: &Call, now: Tick) -> bool {
         call.owes_token()
             && !call.is_throttled()
             && self.tokens.is_empty(call)

@@ -183,7 +183,7 @@ impl Server {
             }
         }
         if !self.budget.pay(call, now) {
-            return self.give_up_if_hopeless(call, now).unwrap_or_else(|| call.skip());
+            return self.give_up_in_outage(call, now).unwrap_or_else(|| call.skip());
         }
         self.budget.sent(now);
         if let Some(circuit) = &mut self.circuit {
@@ -203,12 +203,12 @@ impl Server {
         if let Some(circuit) = &mut self.circuit {
             circuit.heard(call, now);
         }
-        self.give_up_if_hopeless(call, now)
+        self.give_up_in_outage(call, now)
     }
 
     #[inline]
-    fn give_up_if_hopeless(&self, call: &mut Call, now: Tick) -> Option<Action> {
-        self.budget.is_hopeless(call, now).then(|| call.give_up(Reason::Overloaded))
+    fn give_up_in_outage(&self, call: &mut Call, now: Tick) -> Option<Action> {
+        self.budget.is_outage_for(call, now).then(|| call.give_up(Reason::Overloaded))
     }
 }
 

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::key_trust;
 use super::linked::Linked;
-use crate::call::schedule::{BACKSTOP, DeadlineKind, Manner, Schedule, TimeoutKind};
+use crate::call::schedule::{BACKSTOP, Behaviour, DeadlineKind, Schedule, TimeoutKind};
 use crate::http::dialect::{self, Dialect};
 use crate::http::status::Tables;
 use crate::{Jitter, Policy, Route, Safety, Unlisted};
@@ -21,7 +21,7 @@ impl Policy {
             max_hint: 60_000,
             key_trust: key_trust(Duration::from_secs(24 * 3600)),
             jitter: Jitter::UpperHalf,
-            manner: Manner::Default,
+            behaviour: Behaviour::Default,
             growth: 200,
             timeout_kind: TimeoutKind::Backstop,
             deadline_kind: DeadlineKind::Unset,
@@ -95,7 +95,7 @@ impl Policy {
 
     const fn sdk(dialect: &'static Dialect) -> Self {
         let mut policy = Self::DEFAULT.no_deadline().budget(false);
-        policy.schedule.manner = Manner::Sdk;
+        policy.schedule.behaviour = Behaviour::Sdk;
         policy.dialect = Some(Linked(dialect));
         policy.not_applied(&[429])
     }

@@ -45,7 +45,7 @@ fn a_call_that_made_no_attempt_mentions_no_time() {
 fn a_hint_is_mentioned_whatever_the_reason() {
     let script = Script::new().status(429).header("retry-after", "2");
     let text = message(script, STEADY.retries(0), Safety::Read);
-    assert!(text.contains(": no retry is left, and the server asks for a wait of 2 s;"), "{text}");
+    assert!(text.ends_with(": no retry is left, and the server asks for a wait of 2 s"), "{text}");
 }
 
 #[test]

@@ -152,3 +152,37 @@ fn a_url_in_a_function_s_own_error_is_shown_without_its_secrets() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_rule_sees_the_method_and_the_url() {
+    each(async |adapter| {
+        let server = FaultServer::start([Step::status(404)]);
+        let client = adapter.with(Retry::new(QUICK).response_rule(|reply| {
+            (reply.method == "DELETE" && reply.uri.path() == "/a").then_some(Advice::Accept)
+        }));
+        for (method, path, is_ok) in
+            [("DELETE", "/a", true), ("DELETE", "/b", false), ("GET", "/a", false)]
+        {
+            let request = Request::builder().method(method).uri(server.url(path));
+            assert_eq!(client.call(request.body("")?).await.report.reason().is_none(), is_ok);
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_retry_line_and_the_error_name_the_root_cause_and_no_secret() {
+    each(async |adapter| {
+        let (sender, lines) = std::sync::mpsc::channel();
+        let retry = Retry::new(QUICK.retries(1))
+            .on_retry(move |event| sender.send(event.to_string()).unwrap());
+        let url = format!("{}?token=hunter2", redrive_tests::closed_url());
+        let call = adapter.with(retry).call(Request::get(url).body("")?).await;
+        assert!(call.says("refused") && !call.says("hunter2") && !call.says("applied"), "{call:?}");
+        let line = lines.try_recv()?;
+        assert!(line.contains("refused") && !line.contains("hunter2"), "{line}");
+        Ok(())
+    })
+    .await;
+}

@@ -307,3 +307,19 @@ async fn a_stated_safety_outranks_the_route_on_every_attempt() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn behind_a_client_that_follows_redirects_a_declared_status_counts_only_from_its_own_url()
+-> anyhow::Result<()> {
+    redrive_tests::crypto();
+    let theirs = reqwest::Client::builder().no_proxy().build()?;
+    let client = redrive_reqwest::Client::wrap(theirs.clone(), QUICK.not_applied(&[529]));
+    let moved = Step::status(303).header("location", "/receipt");
+    for (first, status, effect) in [(Step::status(529), 200, Applied), (moved, 529, Unknown)] {
+        let server = FaultServer::start([first, Step::status(529), Step::status(200)]);
+        let response = client.execute(theirs.post(server.url("/call")).build()?).await?;
+        let report = response.extensions().get::<redrive_std::Report>().unwrap();
+        assert_eq!((response.status().as_u16(), report.effect()), (status, effect));
+    }
+    Ok(())
+}

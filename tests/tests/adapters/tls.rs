@@ -296,6 +296,18 @@ async fn a_proxy_s_407_is_final_and_its_503_is_not() -> anyhow::Result<()> {
     Ok(())
 }
 
+#[test]
+fn ureq_stops_at_a_proxy_s_403_and_names_it() -> anyhow::Result<()> {
+    redrive_tests::crypto();
+    let proxy = FaultServer::start([Step::status(403).then_close()]);
+    let config = ureq::Agent::config_builder().proxy(Some(ureq::Proxy::new(&proxy.url(""))?));
+    let target = redrive_tests::closed_url().replace("http:", "https:");
+    let client = redrive_ureq::Client::new(config.build(), QUICK);
+    let error = client.send(Request::get(target).body(())?).unwrap_err();
+    assert!(error.attempts() == 1 && error.to_string().contains("403"), "{error}");
+    Ok(())
+}
+
 #[tokio::test]
 async fn ureq_keeps_its_tls_config_so_that_a_second_connection_resumes_the_session()
 -> anyhow::Result<()> {

@@ -66,9 +66,9 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         buffer: &'buffer mut [u8],
         mut store: impl AsyncFnMut(&Piece<'_>) -> Result<(), S>,
     ) -> Result<Option<u64>, Stopped<'buffer, S>> {
-        let Request { message, options: Options { terms, cancel }, mut hook } = request;
+        let Request { message, options: Options { settings, cancel }, mut hook } = request;
         let cancel = pin!(cancel);
-        let mut driver = self.start_request(&message, terms, cancel, L::SCHEMES);
+        let mut driver = self.start_request(&message, settings, cancel, L::SCHEMES);
         if message.header("range").or(message.header("if-range")).is_some() {
             driver.run.reject(Problem::OwnRange);
         }

@@ -35,14 +35,18 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         queue: &mut Q,
         buffer: &'buffer mut [u8],
     ) -> Result<(), Stopped<'buffer, Q::Error>> {
-        let Request { message: template, options: Options { mut terms, cancel }, mut hook } =
+        let Request { message: template, options: Options { mut settings, cancel }, mut hook } =
             request;
         let (mut cancel, mut may_reuse) = (pin!(cancel), true);
 
         let Some(first) = queue.peek().await.map_err(Stopped::Storage)? else { return Ok(()) };
         let mut message = template.with_body(first.body);
-        let mut driver =
-            self.start_request(&message, terms.of_queued(first.key), cancel.as_mut(), L::SCHEMES);
+        let mut driver = self.start_request(
+            &message,
+            settings.of_queued(first.key),
+            cancel.as_mut(),
+            L::SCHEMES,
+        );
         // The connection borrows the client, so it lives in the outer loop, and calls in the inner.
         let failure = 'connections: loop {
             if let Some(Err(failure)) = driver.until_send(&mut hook, buffer).await {
@@ -65,8 +69,8 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                     return Ok(());
                 };
                 message = template.with_body(next.body);
-                let terms = terms.of_queued(next.key);
-                driver = self.start_request(&message, terms, cancel.as_mut(), L::SCHEMES);
+                let settings = settings.of_queued(next.key);
+                driver = self.start_request(&message, settings, cancel.as_mut(), L::SCHEMES);
                 if !is_reused {
                     break;
                 }

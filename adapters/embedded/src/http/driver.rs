@@ -20,11 +20,11 @@ use super::response::Response;
 use super::url::{Scheme, Url};
 use crate::attempt::Attempt;
 use crate::error::{Error, Rejection};
-use crate::options::Terms;
+use crate::options::Settings;
 use crate::retry::Retry;
 use crate::run::Run;
 use crate::sharing::Sharing;
-use crate::wait::{has_come, within};
+use crate::wait::{is_ready_now, within};
 
 const REDIRECTS: Redirects = Redirects::Followed { most: 5 };
 
@@ -58,14 +58,15 @@ impl<D, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C,
     pub(super) fn start_request<'r, 'a: 'r, X, H>(
         &'r mut self,
         message: &'r Message<'r>,
-        terms: Terms<'a, Problem>,
+        settings: Settings<'a, Problem>,
         cancel: Pin<&'r mut X>,
         schemes: &'static [Scheme],
     ) -> Driver<'r, 'a, Self, X, H> {
-        let safety = message.safety(terms.policy.unwrap_or(&self.policy), terms.safety, terms.key);
-        let key = terms.key.or(message.header(Key::HEADER));
+        let safety =
+            message.safety(settings.policy.unwrap_or(&self.policy), settings.safety, settings.key);
+        let key = settings.key.or(message.header(Key::HEADER));
         let request = [message.method.as_bytes(), message.url.0.as_bytes(), message.body];
-        let (mut run, call) = self.start(terms, safety.unwrap_or(Safety::Once), key, &request);
+        let (mut run, call) = self.start(settings, safety.unwrap_or(Safety::Once), key, &request);
         if let Err(problem) = message.check(schemes) {
             run.reject(problem);
         } else if let Err(error) = safety {
@@ -115,7 +116,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         buffer: &mut [u8],
     ) -> Option<Result<(), Failure>> {
         loop {
-            if self.exchange.call().is_waiting() && has_come(self.cancel.as_mut()).await {
+            if self.exchange.call().is_waiting() && is_ready_now(self.cancel.as_mut()).await {
                 let _ = self.exchange.call_mut().cancel();
                 self.step = None;
             }

@@ -17,7 +17,7 @@ pub(super) struct Message<'a> {
 }
 
 /// What differs between the requests of one call, or is not known before it starts.
-pub(super) struct Particulars<'a, H> {
+pub(super) struct HopValues<'a, H> {
     pub(super) url: Url<'a>,
     pub(super) hop: Hop,
     pub(super) key: &'a KeySource<'a>,
@@ -74,13 +74,13 @@ impl<'a> Message<'a> {
     /// Writes the whole request, with any headers that `more` adds.
     pub(super) fn write(
         &self,
-        particulars: &Particulars<'_, impl Headers>,
+        values: &HopValues<'_, impl Headers>,
         more: impl Fn(&mut Window<'_>),
         to: &mut Window<'_>,
     ) {
         const OWN: [&str; 5] =
             ["host", "connection", "content-length", "transfer-encoding", Key::HEADER];
-        let Particulars { url, hop, key, headers } = *particulars;
+        let HopValues { url, hop, key, headers } = *values;
         let is_trusted = !matches!(hop, Hop::OtherOrigin { .. });
         let target = url.target().as_bytes();
         let path = target.strip_prefix(b"/").unwrap_or(target);

@@ -32,10 +32,10 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
         buffer: &'buffer mut [u8],
     ) -> impl Future<Output = Result<Response<'buffer>, Error<Problem, Response<'buffer>>>> {
         // The future of an `async fn` would hold each argument twice.
-        let Request { message, options: Options { terms, cancel }, mut hook } = request;
+        let Request { message, options: Options { settings, cancel }, mut hook } = request;
         async move {
             let cancel = pin!(cancel);
-            let mut driver = self.start_request(&message, terms, cancel, L::SCHEMES);
+            let mut driver = self.start_request(&message, settings, cancel, L::SCHEMES);
             loop {
                 match driver.until_send(&mut hook, buffer).await {
                     Some(Ok(())) => return Ok(driver.response(buffer)),

@@ -11,7 +11,7 @@ use redrive::{
 use super::driver::{Break, Driver};
 use super::head::{Head, is_redirect};
 use super::link::{Io, Link};
-use super::message::Particulars;
+use super::message::HopValues;
 use super::problem::Problem;
 use super::url::Url;
 use super::window::Window;
@@ -65,7 +65,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
             .keyed(!run.key.is_none())
             .location(location.and_then(|to| link.url.leads_to(to, schemes)));
         let answer = describe(answer, link.url);
-        let part = exchange.head(run.terms.policy.unwrap_or(&run.retry.policy), &answer, now);
+        let part = exchange.head(run.settings.policy.unwrap_or(&run.retry.policy), &answer, now);
         self.note(part).unwrap_or(Part::New)
     }
 
@@ -129,9 +129,8 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
     ) {
         let io = next_io(written, self.inbox.free(link.room), |window| {
             let Some(headers) = &self.headers else { return };
-            let particulars =
-                Particulars { url: link.url, hop: self.hop, key: &self.run.key, headers };
-            self.message.write(&particulars, |to| more(&self.exchange, to), window);
+            let values = HopValues { url: link.url, hop: self.hop, key: &self.run.key, headers };
+            self.message.write(&values, |to| more(&self.exchange, to), window);
         });
         let delay = &mut self.run.retry.delay;
         self.broken =
@@ -176,7 +175,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K, O: Sharing, X: Future, H: Headers>
         let (run, head, status) =
             (&mut self.run, self.inbox.head(room), self.inbox.status().unwrap_or_default());
         let answer = Answer::new(status, &head).keyed(!run.key.is_none()).at((run.retry.wall)());
-        let policy = run.terms.policy.unwrap_or(&run.retry.policy);
+        let policy = run.settings.policy.unwrap_or(&run.retry.policy);
         // Only a rule of the user's could make that fail.
         let _ = self.exchange.judge(policy, &answer.body(self.inbox.body(room)), None, run.now);
         if !self.exchange.outcome().is_success() {

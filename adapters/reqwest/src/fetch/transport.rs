@@ -29,9 +29,9 @@ pub(super) async fn call(
     setup.redirects = None;
     let options = setup.options(&mut settings.clone(), request.timeout().copied());
     let form = request.try_clone().is_none().then(|| RefCell::new(request.body_mut().take()));
-    let over = Over { form, fetch };
+    let transport = FetchTransport { form, fetch };
     let mut delivered =
-        send::<Tokio, _>(&setup, Original(request), options, Reading::Streamed, &over).await?;
+        send::<Tokio, _>(&setup, Original(request), options, Reading::Streamed, &transport).await?;
     let response = delivered.body_mut().0.take().expect("it is taken once");
     Ok((
         response,
@@ -50,7 +50,7 @@ pub(super) fn fault(error: reqwest::Error) -> Fault {
     Fault::new(outcome, error.without_url())
 }
 
-struct Over<S> {
+struct FetchTransport<S> {
     /// A form cannot be cloned, so its one attempt takes it.
     form: Option<RefCell<Option<reqwest::Body>>>,
     fetch: S,
@@ -72,7 +72,7 @@ impl http_body::Body for Unread {
     }
 }
 
-impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for Over<S> {
+impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for FetchTransport<S> {
     type Head = Original;
     type Body = Unread;
 

@@ -23,7 +23,7 @@ use super::received::{Received, Tail};
 use super::token::Bearer;
 use super::transport::Transport;
 use super::upload::Upload;
-use crate::cause::Own;
+use crate::cause::CallerError;
 use crate::retry::Config;
 use crate::run::Run;
 use crate::setup::Setup;
@@ -75,7 +75,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         loop {
             let now = self.run.clock.tick;
             let Self { exchange, run, response, span, .. } = self;
-            let step = exchange.poll(&mut Between { config, run, response, span }, now);
+            let step = exchange.poll(&mut Observer { config, run, response, span }, now);
             match step {
                 Step::Send { hop, timeout } => {
                     self.turn_to(hop);
@@ -112,9 +112,10 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         self.request.turn_to(hop);
         self.is_streaming = false;
         if let Some(Received { response, read, .. }) = self.response.take() {
-            if hop == Hop::First && !self.run.is_error_fresh && self.run.cut.is_none() {
-                self.run.error =
-                    Some(Own(format!("an earlier attempt got {}", response.status()).into()));
+            if hop == Hop::First && !self.run.is_error_fresh && self.run.interruption.is_none() {
+                self.run.error = Some(CallerError(
+                    format!("an earlier attempt got {}", response.status()).into(),
+                ));
             }
             if self.exchange.held() == 0 {
                 self.held = None;
@@ -191,11 +192,11 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                     exchange.fault(outcome)
                 }
             }
-            cut => {
-                let effect = cut
+            interruption => {
+                let effect = interruption
                     .and_then(Result::err)
                     .map_or(Effect::Unknown, |fault| fault.outcome().effect());
-                run.cut_short(exchange.call());
+                run.interrupted(exchange.call());
                 exchange.fault(Outcome::timed_out(effect));
             }
         }
@@ -241,7 +242,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         match prepared {
             Ok(true) => return Some(exchange.call().time_left(run.clock.tick)),
             Ok(false) => {
-                run.cut_short(exchange.call());
+                run.interrupted(exchange.call());
                 exchange.unsent(Outcome::UNPREPARED);
             }
             Err(fault) => {
@@ -334,7 +335,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                 Some(Some(Ok(Err(trailers)))) => trailers.into_trailers().ok().map(Box::new),
                 Some(None) => None,
                 _ if is_cancelled => {
-                    run.cut_short(exchange.call());
+                    run.interrupted(exchange.call());
                     return exchange.fault(Outcome::cancelled(Effect::Unknown));
                 }
                 Some(Some(Err(error))) if !is_late => {
@@ -406,14 +407,14 @@ fn explain(error: ResponseError, config: &Config) -> BoxError {
 }
 
 /// What the exchange polls its call through, and tells of each attempt's end.
-struct Between<'a, B> {
+struct Observer<'a, B> {
     config: &'a Config,
     run: &'a mut Run<BoxError>,
     response: &'a Option<Received<B>>,
     span: &'a mut Option<Span>,
 }
 
-impl<B> Shared for Between<'_, B> {
+impl<B> Shared for Observer<'_, B> {
     #[inline]
     fn poll(&mut self, call: &mut Call, _: Tick) -> Action {
         self.run.poll(self.config, call)
@@ -430,7 +431,7 @@ impl<B> Shared for Between<'_, B> {
             return self.run.succeeded(call, outcome);
         }
         if outcome.is_timeout() && call.time_left(now) == Millis(0) {
-            self.run.cut_short(call);
+            self.run.interrupted(call);
         }
         let inner = response.and_then(|response| response.extensions().get::<Report>()?.failure);
         if let Some(inner) = inner {

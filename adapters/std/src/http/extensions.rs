@@ -14,7 +14,7 @@ const BLANK: Options = Options {
     made_key: false,
     hedges: false,
     is_alone: false,
-    rare: None,
+    extras: None,
 };
 
 impl Setup {
@@ -34,27 +34,27 @@ impl Setup {
 fn read(extensions: &mut Extensions) -> Options {
     let (safety, key) = (extensions.get::<Safety>().copied(), extensions.get::<Key>().cloned());
     let has_others = extensions.len() > usize::from(safety.is_some()) + usize::from(key.is_some());
-    let mut options = if has_others { rarer(extensions) } else { BLANK };
+    let mut options = if has_others { read_extras(extensions) } else { BLANK };
     options.safety = safety.or(options.safety);
     key.iter().fold(options, Options::key)
 }
 
-fn rarer(extensions: &mut Extensions) -> Options {
+fn read_extras(extensions: &mut Extensions) -> Options {
     let mut options = extensions.get().cloned().unwrap_or(BLANK);
     // An extension may be of any type, so a `Key::new(..)` with its `?` forgotten compiles.
     let key = extensions.get::<Result<Key, KeyError>>();
     if let Some(Ok(key)) = key {
         options = options.key(key);
     }
-    let rare = options.rare.get_or_insert_default();
-    rare.bad_key = key.and_then(|key| key.as_ref().err().copied());
-    rare.policy = extensions.get().copied().or(rare.policy);
-    rare.deadline = extensions.get().map(|&Deadline(deadline)| deadline).or(rare.deadline);
-    rare.scope = extensions.get().cloned().or(rare.scope.take());
-    rare.cancel = extensions.get().cloned().or(rare.cancel.take());
-    rare.save = extensions.get().cloned().or(rare.save.take());
-    rare.resume = extensions.get().cloned().or(rare.resume.take());
-    rare.reading = extensions.get().copied();
-    rare.download = extensions.remove();
+    let extras = options.extras.get_or_insert_default();
+    extras.bad_key = key.and_then(|key| key.as_ref().err().copied());
+    extras.policy = extensions.get().copied().or(extras.policy);
+    extras.deadline = extensions.get().map(|&Deadline(deadline)| deadline).or(extras.deadline);
+    extras.scope = extensions.get().cloned().or(extras.scope.take());
+    extras.cancel = extensions.get().cloned().or(extras.cancel.take());
+    extras.save = extensions.get().cloned().or(extras.save.take());
+    extras.resume = extensions.get().cloned().or(extras.resume.take());
+    extras.reading = extensions.get().copied();
+    extras.download = extensions.remove();
     options
 }

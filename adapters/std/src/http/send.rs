@@ -13,7 +13,7 @@ use super::plan::plan;
 use super::received::{Received, Tail, cut_short};
 use super::streaming::Streaming;
 use super::transport::Transport;
-use crate::cause::{Own, causes};
+use crate::cause::{CallerError, causes};
 use crate::origins::Name;
 use crate::run::Run;
 use crate::setup::Setup;
@@ -37,9 +37,9 @@ pub async fn send<T: Timer, X: Transport>(
         return Err(Error::refused(error, options.resumed_effect()));
     }
     let mut stored = None;
-    if let Some(rare) = &mut options.rare {
-        reading = rare.reading.filter(|_| reading != Reading::Buffered).unwrap_or(reading);
-        stored = rare.download.take();
+    if let Some(extras) = &mut options.extras {
+        reading = extras.reading.filter(|_| reading != Reading::Buffered).unwrap_or(reading);
+        stored = extras.download.take();
     }
     let [scheme, authority, _] = head.target();
     let server = config.origins.get(Name::of_request(scheme, authority));
@@ -94,10 +94,11 @@ pub(super) fn conclude<H, B: Body>(
         (None, None) => None,
     };
     let report = run.finish(exchange.call(), failure, inner.as_ref());
-    let is_spoilt =
-        run.is_error_fresh || run.cut.is_some() || report.reason() == Some(Reason::Cancelled);
+    let has_own_error = run.is_error_fresh
+        || run.interruption.is_some()
+        || report.reason() == Some(Reason::Cancelled);
     match response.take() {
-        Some(mut received) if failure.is_none() || !(is_spoilt || status_is_error) => {
+        Some(mut received) if failure.is_none() || !(has_own_error || status_is_error) => {
             received.response.extensions_mut().insert(report);
             Ok(received)
         }
@@ -106,7 +107,7 @@ pub(super) fn conclude<H, B: Body>(
             let (response, short) = received.into_buffered();
             // An earlier attempt's error is of no interest once a later one has had its answer.
             if !run.is_error_fresh {
-                run.error = short.filter(|_| run.cut.is_none()).map(Own);
+                run.error = short.filter(|_| run.interruption.is_none()).map(CallerError);
             }
             Err(run.error(report).with_response(response))
         }

@@ -30,13 +30,13 @@ impl<H, B: Body> Streaming<H, B> {
     pub(super) fn is_needed(driver: &Driver<H, B>, body: &B) -> bool {
         body.size_hint().exact().is_some()
             || driver.exchange.download().is_some()
-            || driver.run.options.rare.as_ref().is_some_and(|rare| rare.deadline.is_some())
+            || driver.run.options.extras.as_ref().is_some_and(|extras| extras.deadline.is_some())
     }
 
     pub(super) fn new(setup: &Setup, mut driver: Driver<H, B>) -> Self {
-        if let Some(rare) = &mut driver.run.options.rare {
+        if let Some(extras) = &mut driver.run.options.extras {
             // What a snapshot says of the call is no longer true of its rest.
-            rare.save = None;
+            extras.save = None;
         }
         Self { setup: setup.clone(), driver, length: None, is_over: false }
     }

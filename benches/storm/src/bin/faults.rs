@@ -54,11 +54,12 @@ fn row<R: Reported>(name: &str, call: impl AsyncFn(&FaultyServer) -> R) {
         let seeds = 20_000 / calls;
         let timed = |_| {
             let began = Instant::now();
-            FaultTest::new().seeds(seeds).run(async |server| {
+            let checked = FaultTest::new().seeds(seeds).check(async |server| {
                 for _ in 0..calls {
                     server.call(call(&server)).await;
                 }
             });
+            checked.expect("the client is correct");
             began.elapsed()
         };
         let best = (0..3).map(timed).min().expect("three runs");

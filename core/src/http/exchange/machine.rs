@@ -62,7 +62,7 @@ pub struct Exchange {
     received: u64,
     has_length: bool,
     is_judged: bool,
-    audience: Audience,
+    delivery: Delivery,
     pieces: Option<Pieces>,
     /// The furthest that a download has come, in any version of its file.
     furthest: u64,
@@ -112,9 +112,9 @@ enum Body {
 /// Whether the caller has been handed a response, which can then no longer be replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-enum Audience {
-    Waiting,
-    Reading,
+enum Delivery {
+    Pending,
+    Delivered,
 }
 
 impl Exchange {
@@ -137,7 +137,7 @@ impl Exchange {
             received: 0,
             has_length: false,
             is_judged: false,
-            audience: Audience::Waiting,
+            delivery: Delivery::Pending,
             pieces: None,
             furthest: 0,
         }
@@ -194,7 +194,7 @@ impl Exchange {
     /// to go on from them.
     #[inline]
     pub fn held(&self) -> u64 {
-        self.pieces.as_ref().filter(|_| self.audience == Audience::Waiting).map_or(0, Pieces::kept)
+        self.pieces.as_ref().filter(|_| self.delivery == Delivery::Pending).map_or(0, Pieces::kept)
     }
 
     /// What the latest response means as far as it has been judged, or what ended the attempt.
@@ -273,7 +273,7 @@ impl Exchange {
         }
         if let Some(pieces) = &mut self.pieces {
             // A caller who has the start of a file cannot be given a 304 for the rest of it.
-            let has_begun = pieces.kept() > 0 || self.audience == Audience::Reading;
+            let has_begun = pieces.kept() > 0 || self.delivery == Delivery::Delivered;
             if Download::is_answer(answer.status) || (has_begun && self.outcome.is_success()) {
                 match pieces.rejoin(answer) {
                     Ok(()) => {
@@ -404,7 +404,7 @@ impl Exchange {
             self.outcome = policy.classify(self.call.safety(), answer);
         }
         // No other response can stand in for the rest of a file that the caller is reading.
-        let may_accept = self.audience == Audience::Waiting;
+        let may_accept = self.delivery == Delivery::Pending;
         if let Some(advice) = advice.filter(|&advice| may_accept || advice != Advice::Accept) {
             self.outcome = self.outcome.advised(advice);
         }
@@ -436,7 +436,7 @@ impl Exchange {
     /// to ask is not the server's.
     pub fn read_on(&mut self, now: Tick) {
         if self.state == State::Idle && !self.call.is_waiting() {
-            self.audience = Audience::Reading;
+            self.delivery = Delivery::Delivered;
             self.call.reopen(now);
             self.state = if self.body == Body::Open {
                 State::Reading(Purpose::Stream)
@@ -507,7 +507,7 @@ impl Exchange {
         now: Tick,
     ) -> Result<(), ResponseError> {
         let source = self.pieces.take().map(|pieces| pieces.source);
-        if self.audience == Audience::Reading || source == Some(Source::Stored(OnChange::Fail)) {
+        if self.delivery == Delivery::Delivered || source == Some(Source::Stored(OnChange::Fail)) {
             self.conclude(Outcome::permanent(Effect::Applied));
             return Err(ResponseError::Download(error));
         }
@@ -535,7 +535,7 @@ impl Exchange {
         let length = self.piece().and_then(|pieces| pieces.download.missing()).or(answer.length);
         let is_small = length.is_some_and(|length| length <= self.small());
         let purpose = match self.reading {
-            _ if self.audience == Audience::Reading => Purpose::Stream,
+            _ if self.delivery == Delivery::Delivered => Purpose::Stream,
             Reading::Buffered => Purpose::Whole,
             Reading::BufferedIfSmall if is_small || held > 0 => Purpose::Whole,
             Reading::BufferedIfSmall if length.is_none() && !is_live(answer.headers) => {
@@ -608,7 +608,7 @@ impl Exchange {
     fn conclude(&mut self, outcome: Outcome) {
         self.outcome = outcome;
         self.state = State::Concluded;
-        if !outcome.is_success() && self.audience == Audience::Waiting {
+        if !outcome.is_success() && self.delivery == Delivery::Pending {
             // With nothing kept, the next attempt is better off as a plain request.
             self.pieces.take_if(|pieces| {
                 pieces.kept() == 0 && !matches!(pieces.source, Source::Stored(_))

@@ -9,9 +9,9 @@ use http_body::{Body, Frame, SizeHint};
 use redrive_std::BoxError;
 
 /// Any body as one that gives `Bytes`, and can move after it has been polled.
-pub struct Piped<B>(pub Pin<Box<B>>);
+pub struct Boxed<B>(pub Pin<Box<B>>);
 
-impl<B: Body<Error: Into<BoxError>>> Body for Piped<B> {
+impl<B: Body<Error: Into<BoxError>>> Body for Boxed<B> {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -34,8 +34,8 @@ impl<B: Body<Error: Into<BoxError>>> Body for Piped<B> {
     }
 }
 
-impl<B> fmt::Debug for Piped<B> {
+impl<B> fmt::Debug for Boxed<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Piped")
+        f.write_str("Boxed")
     }
 }
