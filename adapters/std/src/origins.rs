@@ -28,7 +28,8 @@ impl<'a> Name<'a> {
     #[inline]
     pub(crate) fn of_request(scheme: &'a str, authority: &'a str) -> Self {
         // What comes before an `@` is a user and a password.
-        Self { scheme, authority: authority.rsplit_once('@').map_or(authority, |(_, host)| host) }
+        let host = authority.bytes().rposition(|byte| byte == b'@').map_or(0, |at| at + 1);
+        Self { scheme, authority: &authority[host..] }
     }
 }
 

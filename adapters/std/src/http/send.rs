@@ -17,7 +17,7 @@ use crate::cause::{CallerError, causes};
 use crate::origins::Name;
 use crate::run::Run;
 use crate::setup::Setup;
-use crate::timer::Timer;
+use crate::timer::{Instant, Timer};
 use crate::{BoxError, Error, Options};
 
 /// Makes a call through `transport`, waiting with `T`. `reading` holds unless the `options` say
@@ -27,56 +27,65 @@ use crate::{BoxError, Error, Options};
 /// If the last attempt got no response, a success's body broke, or the call was cancelled.
 pub async fn send<T: Timer, X: Transport>(
     setup: &Setup,
-    mut head: X::Head,
-    mut options: Options,
-    mut reading: Reading,
+    head: X::Head,
+    options: Options,
+    reading: Reading,
     transport: &X,
 ) -> Result<Delivered<X::Head, X::Body>, Error> {
-    let config = &*setup.retry.0;
-    if let Err(error) = plan(config, &mut options, &mut head) {
-        return Err(Error::refused(error, options.resumed_effect()));
-    }
-    let mut stored = None;
-    if let Some(extras) = &mut options.extras {
-        reading = extras.reading.filter(|_| reading != Reading::Buffered).unwrap_or(reading);
-        stored = extras.download.take();
-    }
-    let [scheme, authority, _] = head.target();
-    let server = config.origins.get(Name::of_request(scheme, authority));
-    let (run, mut call) = Run::start(config, options, Some(server), T::now());
-    if !transport.is_replayable() {
-        call = call.not_replayable();
-    }
-    if setup.tokens.is_some() {
-        call = call.refreshable();
-    }
-    let mut exchange = Exchange::new(call, head.method().as_str());
-    exchange.set_redirects(
-        setup.redirects.map_or(Redirects::Hidden, |most| Redirects::Followed { most }),
-    );
-    exchange.set_reading(reading, config.max_response_size as u64);
-    if let Some(stored) = stored {
-        exchange.set_download(stored, OnChange::Fail);
-    }
-    let mut driver = Driver::new(exchange, run, head);
+    let chosen = options.extras.as_ref().and_then(|extras| extras.reading);
+    let reading = chosen.filter(|_| reading != Reading::Buffered).unwrap_or(reading);
+    let mut driver = start(setup, head, options, reading, transport, T::now())?;
 
     let end = driver.advance::<T>(setup, transport).await;
 
     let failure = if let Step::GiveUp(failure) = end { Some(failure) } else { None };
     let mut received = conclude(&mut driver, failure, transport.status_is_error())?;
     if matches!(received.tail, Tail::Unread) {
-        match end {
-            Step::Done => received.tail = Tail::Ended(None),
+        if end == Step::Done {
+            received.tail = Tail::Ended(None);
+        } else if reading == Reading::Buffered && driver.exchange.has_stalled() {
             // A caller who asked for a buffered response must not be left to wait for its end.
-            _ if reading == Reading::Buffered && driver.exchange.has_stalled() => {
-                received.tail = Tail::Broken(cut_short())
-            }
-            _ => {}
+            received.tail = Tail::Broken(cut_short());
+        } else if Streaming::is_needed(&driver, received.response.body()) {
+            return Ok(Delivered { received, watch: Some(Streaming::new(setup, driver)) });
         }
     }
-    let is_watched = matches!(received.tail, Tail::Unread)
-        && Streaming::is_needed(&driver, received.response.body());
-    Ok(Delivered { received, watch: is_watched.then(|| Box::new(Streaming::new(setup, driver))) })
+    Ok(Delivered { received, watch: None })
+}
+
+/// Finds the call's safety, key and origin, and sets up its exchange.
+#[inline]
+fn start<X: Transport>(
+    setup: &Setup,
+    mut head: X::Head,
+    mut options: Options,
+    reading: Reading,
+    transport: &X,
+    now: Instant,
+) -> Result<Driver<X::Head, X::Body>, Error> {
+    let config = &*setup.retry.0;
+    if let Err(error) = plan(config, &mut options, &mut head) {
+        return Err(Error::refused(error, options.resumed_effect()));
+    }
+    let [scheme, authority, _] = head.target();
+    let server = config.origins.get(Name::of_request(scheme, authority));
+    let (run, mut call) = Run::start(config, options, Some(server), now);
+    if !transport.is_replayable() {
+        call = call.not_replayable();
+    }
+    if setup.tokens.is_some() {
+        call = call.refreshable();
+    }
+    let mut driver = Driver::new(Exchange::new(call, head.method().as_str()), run, head);
+    let Driver { exchange, run, .. } = &mut driver;
+    if let Some(most) = setup.redirects {
+        exchange.set_redirects(Redirects::Followed { most });
+    }
+    exchange.set_reading(reading, config.max_response_size as u64);
+    if let Some(stored) = run.options.extras.as_mut().and_then(|extras| extras.download.take()) {
+        exchange.set_download(stored, OnChange::Fail);
+    }
+    Ok(driver)
 }
 
 /// The response of a call that has ended, with its report, if the caller is to have it.

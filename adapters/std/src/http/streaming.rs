@@ -33,12 +33,12 @@ impl<H, B: Body> Streaming<H, B> {
             || driver.run.options.extras.as_ref().is_some_and(|extras| extras.deadline.is_some())
     }
 
-    pub(super) fn new(setup: &Setup, mut driver: Driver<H, B>) -> Self {
+    pub(super) fn new(setup: &Setup, mut driver: Driver<H, B>) -> Box<Self> {
         if let Some(extras) = &mut driver.run.options.extras {
             // What a snapshot says of the call is no longer true of its rest.
             extras.save = None;
         }
-        Self { setup: setup.clone(), driver, length: None, is_over: false }
+        Box::new(Self { setup: setup.clone(), driver, length: None, is_over: false })
     }
 
     pub(super) fn over(mut self: Box<Self>, body: B) -> Box<Self> {
