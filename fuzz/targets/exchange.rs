@@ -164,9 +164,6 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let (mut last, mut kept) = (None::<Response>, Vec::new());
     let (mut is_delivered, mut may_be_applied, mut stalls, mut furthest) = (false, false, 0, 0);
     loop {
-        if is_delivered {
-            exchange.read_on(now);
-        }
         match (exchange.poll(&mut (), now), &mut last) {
             (Step::Send { hop, timeout }, _) => {
                 if input.is_write {
@@ -217,7 +214,10 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                 exchange.judge(&policy, &response.answer(), advice, now).unwrap();
             }
             (Step::Sleep(wait), _) => now = now.after(wait),
-            (Step::Deliver, _) => is_delivered = true,
+            (Step::Deliver, _) => {
+                is_delivered = true;
+                exchange.read_on(now);
+            }
             (Step::Done, _) => {
                 stored.append(&mut kept);
                 assert_eq!(stored.len() as u64, File::LENGTH, "a part passed for the whole");

@@ -16,6 +16,10 @@ pub struct Report {
     pub calls: u64,
     /// Calls that gave up.
     pub failed: u64,
+    /// The time that those took to give up, added together.
+    pub time_to_fail: Duration,
+    /// Calls whose first attempt was delayed, or never made.
+    pub held: u64,
     /// Requests sent.
     pub sends: u64,
     /// Calls whose work the server did.

@@ -215,6 +215,7 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
         self.report.calls += u64::from(counted);
         self.report.calls_in_fault += u64::from(counted && self.in_fault(now));
         self.step(slot, now);
+        self.report.held += u64::from(counted && self.calls[slot as usize].attempts == 0);
         match source {
             Source::Rate => self.plan_arrival(now),
             Source::Period => self.plan(now + (every * 1e9) as u64, source, client),
@@ -282,7 +283,10 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
                 Effect::Applied => applied == 0,
             });
             *report.took.entry((now - began) / 1_000_000).or_default() += 1;
-            report.failed += u64::from(result.is_err());
+            if result.is_err() {
+                report.failed += 1;
+                report.time_to_fail += Duration::from_nanos(now - began);
+            }
         }
         if let Some(slice) = self.slice(now) {
             slice.successes += u64::from(result.is_ok());

@@ -278,3 +278,15 @@ fn a_device_carries_a_hint_from_call_to_call() {
     // The first call is told, the next five are not sent, and the last six succeed.
     assert_eq!((report.calls, report.failed, report.sends), (120, 60, 70));
 }
+
+#[test]
+fn a_report_counts_first_attempts_that_were_held_and_the_time_that_failures_took() {
+    let second = Duration::from_secs(1);
+    let run = |policy: Policy| {
+        let storm = Storm::new(Scenario { rate: 0.0, burst: 3, ..Scenario::DEFAULT });
+        let report = storm.server(|_| Reply::status(400).after(second)).run(&policy).unwrap();
+        (report.held, report.time_to_fail)
+    };
+    assert_eq!(run(Policy::DEFAULT), (0, 3 * second));
+    assert_eq!(run(Policy::DEFAULT.rate(11, 10 * second)), (2, 6 * second));
+}

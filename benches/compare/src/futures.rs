@@ -1,4 +1,4 @@
-//! A keyed call that succeeds at once, with an attempt timeout and a budget.
+//! A keyed call that succeeds at once, with a budget. The peer has a timeout too.
 
 use std::convert::Infallible;
 use std::future::ready;

@@ -33,7 +33,8 @@ fn resident_bytes() -> f64 {
 pub(crate) fn child(argument: &str) -> ExitCode {
     let (side, calls) = argument[CHILD.len()..].split_once(':').expect("a side and a count");
     let calls: u32 = calls.parse().expect("a count");
-    let policy = Policy::DEFAULT.base_delay(HOUR).max_delay(HOUR).no_deadline();
+    let policy =
+        Policy::DEFAULT.base_delay(HOUR).max_delay(HOUR).attempt_timeout(Duration::from_secs(30));
     let driver: &Driver = Box::leak(Box::new(Driver::new(policy)));
     let backoff = ExponentialBuilder::new().with_min_delay(HOUR).with_max_delay(HOUR).with_jitter();
     RUNTIME.block_on(async {

@@ -38,7 +38,7 @@ pub(crate) const ROWS: [Row; 5] = [
     },
 ];
 
-/// The numbers of [`Policy::DEFAULT`], without its deadline, which would cost backon more.
+/// The numbers of [`Policy::DEFAULT`].
 const BACKON: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .with_min_delay(Duration::from_millis(300))

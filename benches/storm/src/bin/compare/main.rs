@@ -13,7 +13,7 @@ use crate::peers::{Clock, Library, Peer};
 const SEEDS: [u64; 3] = [1, 2, 3];
 /// With seed 1, these are the scenarios of `redrive-sim weather default --each 200`.
 const EACH: u32 = 200;
-/// The default policy's, which the peers are given too.
+/// Every entrant is given this one.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// As with `--timeouts 1s`.
 const SHORT: Duration = Duration::from_secs(1);
@@ -26,9 +26,11 @@ enum Entrant {
 }
 
 const BACKOFF: Policy = Policy::DEFAULT.budget(false);
+const PACED: Policy = Policy::DEFAULT.shared_pause(true);
 
-const ENTRANTS: [(&str, Entrant); 11] = [
+const ENTRANTS: [(&str, Entrant); 12] = [
     ("**redrive**, 7", Entrant::Redrive(&Policy::DEFAULT)),
+    ("redrive, paced, 7", Entrant::Redrive(&PACED)),
     ("redrive with a breaker, 7", Entrant::Breaker),
     ("redrive's backoff alone, 7", Entrant::Redrive(&BACKOFF)),
     ("no retries, 1", Entrant::Redrive(&Grade::NO_RETRIES)),
@@ -55,25 +57,41 @@ const FIXED: [(&str, u32); 10] = [
     ("metastable", 10_000),
 ];
 
+/// How an entrant fared in one scenario.
+struct Played {
+    grade: Grade,
+    report: Report,
+}
+
+/// Each entrant's results in one scenario.
+type Round = [Played; ENTRANTS.len()];
+
 fn main() {
-    let usual: Vec<_> = Family::ALL.iter().map(|&family| grades(family, None)).collect();
-    let short: Vec<_> = Family::ALL.iter().map(|&family| grades(family, Some(SHORT))).collect();
-    let all = |of: &[Vec<Grade>], n: usize| Grade::mean(of.iter().map(|grades| grades[n]));
+    let usual: Vec<_> = Family::ALL.iter().map(|&family| play(family, TIMEOUT)).collect();
+    let short: Vec<_> = Family::ALL.iter().map(|&family| play(family, SHORT)).collect();
     let costs = [
         "calls that fail",
         "scenarios harmed",
         "sends/call",
         "added delay",
+        "first attempts held",
+        "time to fail",
         "fail, at 1 s",
         "harmed, at 1 s",
     ];
     table("All families", costs.map(String::from), |n| {
-        let (usual, short) = (all(&usual, n), all(&short, n));
+        let reports = || usual.iter().flatten().map(|round| &round[n].report);
+        let sum = |figure: fn(&Report) -> f64| reports().map(figure).sum::<f64>();
+        let held = sum(|it| it.held as f64) / sum(|it| it.calls as f64);
+        let time_to_fail = sum(|it| it.time_to_fail.as_secs_f64()) / sum(|it| it.failed as f64);
+        let [usual, short] = [&usual, &short].map(|families| grade(families.iter().flatten(), n));
         vec![
             percent(usual.failed_percent),
             percent(usual.harmed_percent),
             format!("{:.2}", usual.sends_per_call),
             format!("{:.1} s", usual.delay),
+            percent(100.0 * held),
+            format!("{time_to_fail:.1} s"),
             percent(short.failed_percent),
             percent(short.harmed_percent),
         ]
@@ -81,7 +99,7 @@ fn main() {
     for (title, by_family) in [("By family", &usual), ("By family, at 1 s", &short)] {
         let families = Family::ALL.iter().map(|family| family.as_str().to_owned());
         table(title, families, |n| {
-            by_family.iter().map(|it| percent(it[n].failed_percent)).collect()
+            by_family.iter().map(|it| percent(grade(it, n).failed_percent)).collect()
         });
     }
     let headings = FIXED.map(|(name, clients)| match clients {
@@ -110,18 +128,22 @@ fn table(
     println!();
 }
 
-/// Each entrant's grade in a family.
-fn grades(family: Family, imposed: Option<Duration>) -> Vec<Grade> {
-    let timeout = imposed.unwrap_or(TIMEOUT);
+fn play(family: Family, timeout: Duration) -> Vec<Round> {
     eprintln!("{}, with a timeout of {timeout:?}", family.as_str());
-    let play = |number| {
-        let mut weather = family.draw(1, number, timeout);
-        weather.scenario.timeout = imposed.unwrap_or_default().as_secs_f64();
+    let round = |number| {
+        let weather = family.draw(1, number, timeout);
         let bare = run(Entrant::Redrive(&Grade::NO_RETRIES), weather.storm(), timeout);
-        ENTRANTS.map(|(_, entrant)| Grade::of(&run(entrant, weather.storm(), timeout), &bare))
+        ENTRANTS.map(|(_, entrant)| {
+            let report = run(entrant, weather.storm(), timeout);
+            Played { grade: Grade::of(&report, &bare), report }
+        })
     };
-    let played: Vec<_> = (0..EACH).into_par_iter().map(play).collect();
-    (0..ENTRANTS.len()).map(|n| Grade::mean(played.iter().map(|grades| grades[n]))).collect()
+    (0..EACH).into_par_iter().map(round).collect()
+}
+
+/// The mean grade of entrant `n`.
+fn grade<'a>(rounds: impl IntoIterator<Item = &'a Round>, n: usize) -> Grade {
+    Grade::mean(rounds.into_iter().map(|round| round[n].grade))
 }
 
 fn failed(entrant: Entrant, scenario: &str, clients: u32) -> f64 {
@@ -134,8 +156,10 @@ fn failed(entrant: Entrant, scenario: &str, clients: u32) -> f64 {
 
 fn run(entrant: Entrant, storm: Storm<'_>, timeout: Duration) -> Report {
     let report = match entrant {
-        Entrant::Redrive(policy) => storm.run(policy),
-        Entrant::Breaker => storm.breaker(Breaker::DEFAULT).run(&Policy::DEFAULT),
+        Entrant::Redrive(policy) => storm.run(&policy.attempt_timeout(timeout)),
+        Entrant::Breaker => {
+            storm.breaker(Breaker::DEFAULT).run(&Policy::DEFAULT.attempt_timeout(timeout))
+        }
         Entrant::Peer(library, attempts) => {
             let clock = Clock::new();
             let _paused = clock.runtime.enter();
