@@ -23,7 +23,7 @@ mod manual {
             mod $name {}
         )*};
     }
-    pages!(adapters calls comparison delivery design downloads functions migrating overload performance policies reqwest rules sdk server simulation stores tokio ureq);
+    pages!(adapters calls comparison delivery design downloads features functions migrating overload performance policies reqwest rules sdk server simulation stores tokio ureq);
 
     #[doc = include_str!("../../docs/rate-limits.md")]
     mod rate_limits {}

@@ -21,7 +21,7 @@
 //! dependency on reqwest turns on.
 //!
 //! On `wasm32-unknown-unknown`, requests go through `fetch`. It proves less, so a write with no key
-//! is never retried there, and no body is read, retried or resumed.
+//! is retried only after a status that the policy vouches for, and no body is read, retried or resumed.
 #![forbid(unsafe_code)]
 
 #[cfg(not(target_os = "unknown"))]

@@ -19,42 +19,43 @@
 //! set [`Retry::seed`], [`Retry::keys`] and [`Retry::wall_clock`].
 //!
 //! On `wasm32-unknown-unknown` the functions wait with JavaScript's timers, and need no tokio.
+//! HTTP is left to `redrive-reqwest` there.
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod body;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod boxed_body;
 mod driver;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod errors;
-#[cfg(feature = "tower")]
+#[cfg(all(feature = "tower", not(target_os = "unknown")))]
 mod layer;
 mod lending;
 mod reconnect;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod response;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod send;
 #[cfg_attr(target_os = "unknown", path = "browser.rs")]
 mod timer;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 mod transport;
 
 pub use driver::{Driver, retry, retry_if, retry_with};
-#[cfg(feature = "tower")]
+#[cfg(all(feature = "tower", not(target_os = "unknown")))]
 pub use layer::{RetryLayer, RetryService};
 pub use reconnect::reconnect;
 #[doc(inline)]
 pub use redrive_std::vocabulary::*;
-#[cfg(feature = "http")]
+#[cfg(all(feature = "http", not(target_os = "unknown")))]
 pub use {body::Body, response::ResponseBody};
 
 /// The parts that an adapter for another tokio client is made of, beside `redrive_std::adapter`.
 pub mod adapter {
     pub use crate::timer::Tokio;
-    #[cfg(feature = "http")]
+    #[cfg(all(feature = "http", not(target_os = "unknown")))]
     pub use crate::{body::in_memory, boxed_body::Boxed, errors::classify, response::frames};
-    #[cfg(feature = "http")]
+    #[cfg(all(feature = "http", not(target_os = "unknown")))]
     pub use redrive_std::adapter::Fault;
 }

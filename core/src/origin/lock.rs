@@ -2,7 +2,7 @@
 
 pub(super) use self::target::Lock;
 
-#[cfg(not(target_os = "none"))]
+#[cfg(any(feature = "std", not(any(target_os = "none", target_os = "unknown"))))]
 mod target {
     extern crate std;
 
@@ -24,7 +24,7 @@ mod target {
 }
 
 /// An interrupt that waited for a lock would never let its holder finish.
-#[cfg(target_os = "none")]
+#[cfg(all(not(feature = "std"), any(target_os = "none", target_os = "unknown")))]
 mod target {
     use core::cell::RefCell;
 

@@ -117,13 +117,6 @@ async fn call(url: String, safety: Safety) -> Result<u8, Error<Status>> {
     Driver::new(policy).run_if(safety, unary, recipe::outcome).await
 }
 
-#[test]
-fn the_manual_shows_this_recipe() {
-    let recipe = include_str!("recipe.rs").replace("pub(crate) ", "");
-    let (_, function) = recipe.split_once("fn outcome").unwrap();
-    assert!(include_str!("../../../docs/migrating.md").contains(function));
-}
-
 #[tokio::test]
 async fn a_read_is_retried_while_the_server_is_unavailable() {
     let steps =

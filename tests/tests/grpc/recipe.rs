@@ -1,3 +1,5 @@
+//! What a tonic client's `Status` means, to copy. Give it to `retry_with` around each unary call.
+
 use std::error::Error;
 
 use redrive_tokio::{Effect, Outcome, Policy, adapter::classify};
