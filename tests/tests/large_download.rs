@@ -37,7 +37,7 @@ impl File {
             .map_while(Result::ok)
             .take_while(|line| !line.is_empty());
         let start =
-            |line: String| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok();
+            |line: String| line.strip_prefix("range: bytes=")?.split_once('-')?.0.parse().ok();
         let mut at = head.filter_map(start).last().unwrap_or(0);
         let status = if at == 0 {
             "200 ".into()
