@@ -299,7 +299,8 @@ fn a_write_is_kept_until_it_ends_and_a_refused_one_only_under_its_own_key() {
         (Safety::Read, lost, None, false),
         (Safety::Keyed, refused, None, false),
         (Safety::Keyed, refused, Some(&b"k"[..]), true),
-        (Safety::Keyed, Outcome::SUCCESS, Some(&b"k"[..]), false),
+        (Safety::Keyed, Outcome::SUCCESS, None, false),
+        (Safety::Once, Outcome::SUCCESS, Some(&b"k"[..]), false),
     ] {
         let mut uplink = Uplink::new();
         let call = ended(&mut uplink, safety, outcome);
@@ -330,7 +331,9 @@ fn another_write_takes_the_place_of_the_kept_one_only_if_that_cannot_cause_a_dup
         (Safety::Keyed, lost, request("a"), Err(OtherWrite)),
         (Safety::Once, Outcome::cancelled(Unknown), request("a"), Err(OtherWrite)),
         (Safety::Keyed, REFUSED, request("a"), Ok(NotApplied)),
-        (Safety::Keyed, lost, own("a"), Ok(NotApplied)),
+        (Safety::Keyed, lost, own("a"), Err(OtherWrite)),
+        (Safety::Keyed, REFUSED, own("a"), Ok(NotApplied)),
+        (Safety::Keyed, Outcome::SUCCESS, own("a"), Ok(NotApplied)),
         (Safety::Repeatable, lost, request("a"), Ok(NotApplied)),
     ] {
         let mut uplink = Uplink::new();
@@ -341,6 +344,27 @@ fn another_write_takes_the_place_of_the_kept_one_only_if_that_cannot_cause_a_dup
         assert_eq!(inherited(&bytes, Safety::Keyed, own("b")), Ok(NotApplied));
         assert_eq!(inherited(&bytes, Safety::Read, request("b")), Ok(NotApplied));
     }
+}
+
+#[test]
+fn a_write_with_its_own_key_makes_room_for_any_other_if_keys_never_expire() {
+    let (mut uplink, mut call) =
+        (Uplink::new(), Call::new(&EXACT.keys_never_expire(), Safety::Keyed, 7));
+    let _ = uplink.poll(&mut call, Tick(0));
+    uplink.keep(&call, own("a"), None, Tick(0));
+    let bytes = uplink.checkpoint(Tick(0)).to_bytes();
+    assert_eq!(inherited(&bytes, Safety::Keyed, request("b")), Ok(NotApplied));
+}
+
+#[test]
+fn a_write_that_succeeded_is_not_sent_again_under_its_own_key_once_that_has_expired() {
+    let mut uplink = Uplink::new();
+    let call = ended(&mut uplink, Safety::Keyed, Outcome::SUCCESS);
+    uplink.keep(&call, own("a"), None, Tick(0));
+    let (mut again, later) = (Call::new(&EXACT, Safety::Keyed, 8), Tick(2 * 86_400_000));
+    uplink.resume(&mut again, own("a"), later).unwrap();
+    let Action::GiveUp(failure) = uplink.poll(&mut again, later) else { panic!() };
+    assert_eq!((failure.reason(), failure.effect()), (Reason::KeyExpired, Effect::Applied));
 }
 
 #[test]

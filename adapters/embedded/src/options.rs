@@ -85,9 +85,10 @@ impl<'a, E, X> Options<'a, E, X> {
     /// body. Functions with no such key cannot be told apart, so give each one a key or call
     /// [`Retry::abandon`](crate::Retry::abandon) between them.
     ///
-    /// One write is kept at a time. While that one may have been applied and has no key of your
-    /// own, it keeps its place. Another resumable write then goes without being kept if it is
-    /// repeatable or has a key of your own, and is [rejected](crate::Rejection::OtherWrite) if not.
+    /// One write is kept at a time, and it keeps its place while it may have been applied. Another
+    /// resumable write then goes without being kept if it is repeatable or has a key of your own, and
+    /// is [rejected](crate::Rejection::OtherWrite) if not. A write with a key of your own gives way
+    /// to the next such write, and to any write if keys never expire.
     pub fn resumable(mut self) -> Self {
         self.settings.stored = Some(&InUplink);
         self.settings.is_resumable = true;

@@ -41,8 +41,8 @@ impl Client {
     #[cfg(not(target_os = "unknown"))]
     pub fn new(mut builder: ClientBuilder, driver: impl Into<Driver>) -> reqwest::Result<Self> {
         let driver = driver.into();
-        let mut setup = Setup::from(driver.clone());
-        setup.redirects = setup.redirects.or(Setup::from(driver.direct()).redirects);
+        let has_limit = Setup::from(driver.clone()).redirects.is_some();
+        let setup = Setup::from(if has_limit { driver } else { driver.direct() });
         builder = builder.connector_layer(TimeoutLayer::new(setup.policy().connect_timeout()));
         // A connection that has fallen silent would stay in the pool. This finds it by the time
         // that the retry is due. Only one with a request in flight is pinged, since some servers
@@ -134,6 +134,7 @@ impl<'a> IntoFuture for Sending<'a> {
         Box::pin(async move {
             let request = self.request.map_err(|error| Error::rejected(error.without_url()))?;
             let settings = settings(setup, &request, &mut self.extensions);
+            // The client is owned, so a download can keep it as it is.
             call(setup, request, settings, reqwest.clone(), Some).await
         })
     }

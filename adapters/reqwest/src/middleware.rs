@@ -47,7 +47,7 @@ pub(crate) struct InnerStack {
 
 /// Tells the end of such a stack what [`Sender::send`] was told.
 #[derive(Clone)]
-pub(crate) struct Read(pub(crate) Option<SoFar>);
+pub(crate) struct MayFollow(pub(crate) Option<SoFar>);
 
 impl RetryMiddleware {
     /// Retries by `driver`, which may be just a [`Policy`](crate::Policy).
@@ -76,7 +76,7 @@ impl Sender for BorrowedStack<'_> {
     fn send(
         &self,
         request: Request,
-        read: Option<SoFar>,
+        may_follow: Option<SoFar>,
     ) -> impl Future<Output = Result<Response, Fault>> + Send {
         async move {
             let (mut lent, mut spare) = (self.extensions.try_lock(), None);
@@ -85,7 +85,7 @@ impl Sender for BorrowedStack<'_> {
                 None => spare.insert(self.spare.clone()),
             };
             if self.below.is_some() {
-                extensions.insert(Read(read));
+                extensions.insert(MayFollow(may_follow));
             }
             self.next.clone().run(request, extensions).await.map_err(fault)
         }
@@ -100,9 +100,9 @@ impl Sender for BorrowedStack<'_> {
 struct OwnedStack(Arc<InnerStack>, Extensions);
 
 impl Sender for OwnedStack {
-    async fn send(&self, request: Request, read: Option<SoFar>) -> Result<Response, Fault> {
+    async fn send(&self, request: Request, may_follow: Option<SoFar>) -> Result<Response, Fault> {
         let mut extensions = self.1.clone();
-        extensions.insert(Read(read));
+        extensions.insert(MayFollow(may_follow));
         self.0.stack.execute_with_extensions(request, &mut extensions).await.map_err(fault)
     }
 

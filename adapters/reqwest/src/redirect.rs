@@ -11,20 +11,21 @@ use redrive_std::adapter::{Setup, SoFar};
 use reqwest::{Request, Response, redirect};
 
 tokio::task_local! {
-    /// Where the call stands whose request reqwest may follow.
-    static FOLLOWS: SoFar;
+    /// Set while reqwest sends a request that it may follow, to where that request's call stands.
+    static MAY_FOLLOW: SoFar;
 }
 
-/// Lets reqwest follow a chain from where it leaves its first origin, and only when asked to.
+/// Lets reqwest follow a chain from where it leaves its first origin, and only when asked to. Any
+/// other redirect comes back as a response, for the exchange to judge.
 pub(crate) fn policy(setup: Setup) -> redirect::Policy {
     redirect::Policy::custom(move |hop| {
-        let (chain, most) = (hop.previous(), setup.redirects.unwrap_or(0) as usize);
-        let stays = matches!(chain, [first] if most == 0 || first.origin() == hop.url().origin());
-        let (Ok(so_far), false) = (FOLLOWS.try_with(|so_far| *so_far), stays) else {
+        let Ok(so_far) = MAY_FOLLOW.try_with(|so_far| *so_far) else { return hop.stop() };
+        let (chain, most) = (hop.previous(), so_far.redirects_left as usize);
+        if matches!(chain, [first] if most == 0 || first.origin() == hop.url().origin()) {
             return hop.stop();
-        };
+        }
         if chain.len() > most {
-            return hop.error("too many redirects");
+            return hop.error(redrive::ResponseError::TooManyRedirects);
         }
         let head = http::Request::get(hop.url().as_str()).body(()).map(|hop| hop.into_parts().0);
         match head
@@ -37,11 +38,11 @@ pub(crate) fn policy(setup: Setup) -> redirect::Policy {
     })
 }
 
-/// Hands a request that nothing else will change to reqwest. `read` is where its call stands,
-/// if it is one that may be followed.
+/// Hands a request that nothing else will change to reqwest. `may_follow` is given for a plain
+/// read, which reqwest may then follow to another origin.
 pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
     request: Request,
-    read: Option<SoFar>,
+    may_follow: Option<SoFar>,
     execute: impl FnOnce(Request) -> F,
 ) -> Result<Response, E> {
     let is_dropped = |name| [AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION].contains(name);
@@ -51,8 +52,8 @@ pub(crate) async fn send<E, F: Future<Output = Result<Response, E>>>(
                 && (value.is_sensitive() || redrive::redirect::may_be_credential(name.as_str()))
         })
     };
-    match read.filter(|_| !has_secret() && !request.headers().contains_key(HOST)) {
-        Some(so_far) => FOLLOWS.scope(so_far, execute(request)).await,
+    match may_follow.filter(|_| !has_secret() && !request.headers().contains_key(HOST)) {
+        Some(so_far) => MAY_FOLLOW.scope(so_far, execute(request)).await,
         None => execute(request).await,
     }
 }

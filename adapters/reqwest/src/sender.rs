@@ -9,11 +9,11 @@ use crate::redirect;
 
 /// A client, or the rest of a middleware stack.
 pub(crate) trait Sender: Sync {
-    /// `read` is as in [`redirect::send`].
+    /// `may_follow` is as in [`redirect::send`].
     fn send(
         &self,
         request: Request,
-        read: Option<SoFar>,
+        may_follow: Option<SoFar>,
     ) -> impl Future<Output = Result<Response, Fault>> + Send;
 
     /// The client with no middleware, if it is known.
@@ -21,8 +21,8 @@ pub(crate) trait Sender: Sync {
 }
 
 impl Sender for reqwest::Client {
-    async fn send(&self, request: Request, read: Option<SoFar>) -> Result<Response, Fault> {
-        redirect::send(request, read, |request| self.execute(request)).await.map_err(fault)
+    async fn send(&self, request: Request, may_follow: Option<SoFar>) -> Result<Response, Fault> {
+        redirect::send(request, may_follow, |request| self.execute(request)).await.map_err(fault)
     }
 
     fn bare(&self) -> Option<&reqwest::Client> {

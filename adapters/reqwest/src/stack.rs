@@ -10,7 +10,7 @@ use reqwest_middleware::{
     ClientBuilder, ClientWithMiddleware, Error, Middleware, Next, RequestInitialiser,
 };
 
-use crate::middleware::{InnerStack, Read, RetryMiddleware};
+use crate::middleware::{InnerStack, MayFollow, RetryMiddleware};
 use crate::{Client, redirect};
 
 /// Builds a reqwest-middleware client with the retries outermost, as its `ClientBuilder` does.
@@ -76,10 +76,12 @@ impl Middleware for Last {
         next: Next<'n>,
     ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'f>> {
         // A middleware may send a write of its own on the way.
-        let read =
-            extensions.get::<Read>().and_then(|read| read.0).filter(|_| request.method().is_safe());
+        let may_follow = extensions
+            .get::<MayFollow>()
+            .and_then(|may_follow| may_follow.0)
+            .filter(|_| request.method().is_safe());
         Box::pin(async move {
-            redirect::send(request, read, |request| next.run(request, extensions)).await
+            redirect::send(request, may_follow, |request| next.run(request, extensions)).await
         })
     }
 }

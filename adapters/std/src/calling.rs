@@ -72,7 +72,7 @@ pub async fn retry_on<
                         let outcome = classify(&error).into().of_an_error();
                         let inner =
                             Nest::find_in(&error).or_else(|| find_failure::<BoxError>(&error));
-                        run.met(error);
+                        run.record_error(error);
                         inner.map_or(outcome, |inner| outcome.around(&inner))
                     }
                     None => {

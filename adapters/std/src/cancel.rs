@@ -8,7 +8,7 @@ use event_listener::Event;
 /// Cancels every call that was given a clone of it, at once, in flight or in a wait.
 ///
 /// Unlike dropping a future, this leaves the caller with an [`Error`](crate::Error) that says what
-/// the call may have done.
+/// the call may have done. A call ends when it returns, so stop a streamed body by dropping it.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<Signal>);
 

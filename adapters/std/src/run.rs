@@ -38,7 +38,7 @@ pub(crate) struct Run<E> {
     pub(crate) interruption: Option<Box<Interruption>>,
     /// The last error of any attempt, and whether that was the last attempt.
     pub(crate) error: Option<CallerError<E>>,
-    pub(crate) is_error_fresh: bool,
+    pub(crate) is_error_current: bool,
 }
 
 impl<E: Debug + Display + 'static> Run<E> {
@@ -68,7 +68,7 @@ impl<E: Debug + Display + 'static> Run<E> {
             wall: if call.safety() == Safety::Keyed { config.wall() } else { None },
             interruption: None,
             error: None,
-            is_error_fresh: false,
+            is_error_current: false,
             options,
             server,
             nest,
@@ -198,14 +198,14 @@ impl<E: Debug + Display + 'static> Run<E> {
     #[inline]
     pub(crate) fn begin_attempt(&mut self) {
         self.interruption = None;
-        self.is_error_fresh = false;
+        self.is_error_current = false;
     }
 
     /// The attempt has met this error.
     #[cold]
-    pub(crate) fn met(&mut self, error: E) {
+    pub(crate) fn record_error(&mut self, error: E) {
         self.error = Some(CallerError(error));
-        self.is_error_fresh = true;
+        self.is_error_current = true;
     }
 
     /// The attempt was cancelled, or its time is up.
@@ -241,7 +241,7 @@ impl<E: Debug + Display + 'static> Run<E> {
             // If this fails, the snapshot from before the send stands, and it assumes the worst.
             let _ = self.save(config, call);
             let error =
-                self.error.as_ref().filter(|_| self.is_error_fresh).map(CallerError::as_error);
+                self.error.as_ref().filter(|_| self.is_error_current).map(CallerError::as_error);
             config.tell_of(&Retrying {
                 attempt: call.attempts(),
                 #[cfg(feature = "http")]

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::Retry;
+#[cfg(feature = "http")]
+use crate::http::{head::Head, limit::SoFar};
 
 /// What an adapter holds for all its calls.
 #[derive(Clone, Debug)]
@@ -51,8 +53,8 @@ impl Setup {
     #[cfg(feature = "http")]
     pub fn show_hooks(
         &self,
-        crate::http::limit::SoFar { attempt, time_left, effect }: crate::http::limit::SoFar,
-        head: &mut impl crate::http::head::Head,
+        SoFar { attempt, time_left, effect, .. }: SoFar,
+        head: &mut impl Head,
         body: Option<&[u8]>,
     ) -> Result<(), crate::BoxError> {
         let (method, before) = (head.method().clone(), head.uri()?);

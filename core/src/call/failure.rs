@@ -147,10 +147,12 @@ impl fmt::Display for Message {
         })?;
         match (reason, hint) {
             (Reason::HintTooLong, Some(hint)) => {
-                write!(f, ": the server asks for a wait of {hint}, over the limit")?;
-                // Otherwise it was the sum of the hints, or a nested call's limit.
+                write!(f, ": the server asks for a wait of {hint}, ")?;
                 if hint > max_hint {
-                    write!(f, " of {max_hint}")?;
+                    write!(f, "over the limit of {max_hint}")?;
+                } else {
+                    // The limit is on the sum of the hints, or is a nested call's.
+                    f.write_str("which is more than the call has left")?;
                 }
             }
             (_, Some(hint)) => write!(f, ", and the server asks for a wait of {hint}")?,

@@ -394,7 +394,7 @@ impl Call {
     /// Ends the attempt in flight.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn settle(&mut self, outcome: &Outcome) {
-        let is_silent = self.is_silent_at(self.clock);
+        let is_silent = self.is_silent();
         self.load = match outcome.load {
             Load::Failing if is_silent => Load::TimedOut,
             load => load,

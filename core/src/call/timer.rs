@@ -14,7 +14,15 @@ impl Call {
     pub fn progress(&mut self, bytes: usize, now: Tick) {
         match bytes.saturating_add(self.moved.into()) {
             moved if moved < Self::PROGRESS_BYTES => self.moved = moved as u16,
-            _ => self.restart_timer(now),
+            _ => return self.restart_timer(now),
+        }
+        // The backstop is for silence, which any byte breaks.
+        if self.left.timeout_kind == TimeoutKind::Backstop
+            && self.phase == Phase::InFlight
+            && bytes > 0
+        {
+            self.catch_up(now);
+            self.wait = self.left.timeout;
         }
     }
 
@@ -75,9 +83,10 @@ impl Call {
         self.phase == Phase::InFlight && self.time_left(now) == Millis(0)
     }
 
-    /// Whether the latest attempt has gone a whole timeout without progress.
+    /// Whether the latest attempt has run out of its timeout. One that a deadline cut has not, and
+    /// nor has one that a restart lost.
     #[inline]
-    pub(super) fn is_silent_at(&self, now: Tick) -> bool {
-        now.since(self.active_at).0 >= self.left.timeout
+    pub(super) fn is_silent(&self) -> bool {
+        self.wait == 0 && self.clock.since(self.active_at).0 >= self.left.timeout
     }
 }

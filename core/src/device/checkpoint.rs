@@ -9,7 +9,7 @@
 //! | 1, 6 | whether an uptime follows, and the uptime |
 //! | 1, 1 | the unfinished call's safety, from 1, or 0 if there is none; its effect |
 //! | 4, 4, 4 | its attempts, how long its key is still trusted, the checksum of its identity |
-//! | 1, 16 | whether its key was generated, plus twice its identity's source; the key's entropy |
+//! | 1, 16 | whether its key was generated, plus twice its identity's source, plus 8 if its own key can expire; the key's entropy |
 //! | 4 | the checksum of all the bytes before |
 //!
 //! Version 1 differs only in that every identity is a key's, which is empty if the call had none.
@@ -171,7 +171,8 @@ impl Checkpoint {
             put(&kept.attempts.to_le_bytes());
             put(&kept.key_trust.span.to_le_bytes());
             put(&kept.identity.checksum.to_le_bytes());
-            put(&[u8::from(kept.entropy.is_some()) + 2 * kept.identity.source as u8]);
+            let flags = u8::from(kept.entropy.is_some()) + 8 * u8::from(kept.is_aging);
+            put(&[flags + 2 * kept.identity.source as u8]);
             put(&kept.entropy.unwrap_or_default());
         }
         let [fields @ .., a, b, c, d] = &mut bytes;
@@ -208,13 +209,14 @@ impl Checkpoint {
                 let (sum, [flags]) = (fields.word()?, fields.take()?);
                 let source = match version {
                     1 if sum == checksum([]) => Source::Unrecorded,
-                    _ => *SOURCES.get(usize::from(flags / 2))?,
+                    _ => *SOURCES.get(usize::from(flags / 2 % 4))?,
                 };
                 Some(Unfinished {
                     safety: *SAFETIES.get(safety - 1)?,
                     effect: *EFFECTS.get(effect)?,
                     attempts,
                     key_trust,
+                    is_aging: flags >= 8,
                     identity: Identity { source, checksum: sum },
                     entropy: (flags % 2 == 1).then_some(fields.take()?),
                 })

@@ -5,6 +5,7 @@ use crate::call::effect::Effect;
 use crate::call::failure::Reason;
 use crate::call::machine::{Call, Phase};
 use crate::call::safety::Safety;
+use crate::call::schedule::FOREVER;
 use crate::countdown::Countdown;
 use crate::time::Tick;
 
@@ -15,6 +16,8 @@ pub(super) struct Unfinished {
     pub(super) effect: Effect,
     pub(super) attempts: u32,
     pub(super) key_trust: Countdown,
+    /// Its key is the caller's own and can expire, so only this record knows how old it is.
+    pub(super) is_aging: bool,
     pub(super) identity: Identity,
     /// What a generated key was made of.
     pub(super) entropy: Option<[u8; 16]>,
@@ -47,15 +50,18 @@ impl Unfinished {
         entropy: Option<[u8; 16]>,
         now: Tick,
     ) -> Option<Self> {
-        // The caller's own key tells a later call from this one, so even a final failure can be
-        // kept. If that request is made again, its key is then no younger than it is.
-        let is_kept =
-            can_go_on(call) || (identity.source == Source::Key && call.phase() != Phase::Done);
+        // The caller's own key tells a later call from this one, so even a call that has ended can
+        // be kept. If that request is made again, its key is then no younger than it is.
+        let is_own_key = identity.source == Source::Key;
+        let is_aging =
+            is_own_key && call.safety() == Safety::Keyed && call.key_trust(now) != FOREVER;
+        let is_kept = can_go_on(call) || is_aging || (is_own_key && call.phase() != Phase::Done);
         is_kept.then(|| Self {
             safety: call.safety(),
             effect: call.effect(),
             attempts: call.attempts(),
             key_trust: Countdown { span: call.key_trust(now), from: now },
+            is_aging,
             identity,
             entropy,
         })
@@ -65,12 +71,15 @@ impl Unfinished {
         self.safety == call.safety() && self.identity.admits(identity)
     }
 
-    /// Whether only this record keeps the write from being done twice, if it is made again.
-    pub(super) fn prevents_duplicate(&self) -> bool {
-        // One with the caller's own key is kept even after its end, so it would never make room.
-        needs_keeping(self.safety, self.identity)
-            && self.effect != Effect::NotApplied
-            && self.identity.source != Source::Key
+    /// Whether this write could be done twice if the one with the identity `next` took its place.
+    pub(super) fn prevents_duplicate(&self, next: Identity) -> bool {
+        match self.identity.source {
+            // It stays even after its end, so it must make room for the next of its kind.
+            Source::Key => {
+                self.is_aging && self.effect == Effect::Unknown && next.source != Source::Key
+            }
+            _ => needs_keeping(self.safety, self.identity) && self.effect != Effect::NotApplied,
+        }
     }
 
     /// Makes a new call this one's continuation.

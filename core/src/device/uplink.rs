@@ -181,7 +181,8 @@ impl Uplink {
     }
 
     fn is_taken(&self, call: &Call, identity: Identity) -> bool {
-        self.unfinished.is_some_and(|kept| kept.prevents_duplicate() && !kept.is(call, identity))
+        self.unfinished
+            .is_some_and(|kept| kept.prevents_duplicate(identity) && !kept.is(call, identity))
     }
 
     /// Forgets the call that was kept, and gives what it may have done.

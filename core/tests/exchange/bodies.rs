@@ -145,3 +145,23 @@ fn a_delivered_body_with_no_length_is_limited_only_by_a_deadline() {
         );
     }
 }
+
+#[test]
+fn a_body_of_exactly_the_limit_is_buffered() {
+    let mut scene = Scene::get(Buffered);
+    scene.respond(200, &[("content-length", "1048576")]).unwrap();
+    assert_eq!((scene.receive(1 << 20), scene.end()), (0..1 << 20, Step::Done));
+}
+
+#[test]
+fn a_failures_body_can_change_its_verdict_and_is_read_unless_it_is_an_event_stream() {
+    let mut scene = Scene::get(Buffered);
+    scene.body = r#"{"error": {"code": "insufficient_quota"}}"#;
+    scene.respond(429, &[("content-type", "application/json")]).unwrap();
+    assert_eq!(scene.step(), read(1000));
+    assert_eq!(gave_up(scene.end()), (Reason::NotRetryable, NotApplied, 1));
+
+    let mut scene = Scene::get(Buffered);
+    scene.respond(500, &[("content-type", "text/event-stream")]).unwrap();
+    assert_eq!(scene.step(), sleep(300));
+}

@@ -6,7 +6,7 @@ use redrive::DownloadError::{Changed, Status};
 use redrive::Effect::Applied;
 use redrive::Reading::{Buffered, BufferedIfSmall, Streamed};
 use redrive::{
-    Advice, Download, Hop, OnChange, Part, Reading, Reason, ResponseError, Safety, Step,
+    Advice, Download, Hop, Millis, OnChange, Part, Reading, Reason, ResponseError, Safety, Step,
 };
 
 use crate::scene::{STEADY, Scene, gave_up, sleep};
@@ -163,4 +163,73 @@ fn only_a_get_is_resumed_and_not_a_small_one_that_can_be_fetched_again() {
     let mut alone = Scene::get(Streamed);
     alone.exchange.stop_resuming();
     assert_eq!(broken(alone).step(), Step::Broken);
+}
+
+#[test]
+fn a_304_is_the_answer_to_a_stored_download_and_not_to_one_that_has_begun() {
+    let mut scene = stored(Buffered, OnChange::Fail);
+    assert_eq!(scene.respond(304, &[V1]), Ok(Part::New));
+    assert_eq!((scene.step(), scene.end()), (Step::Read { timeout: Millis(600_000) }, Step::Done));
+
+    let mut scene = broken(Scene::get(Buffered));
+    assert_eq!(scene.respond(304, &[V1]), Ok(Part::New));
+    assert_eq!(scene.next_request(), Some(Hop::Restart));
+
+    let mut scene = Scene::get(Streamed);
+    scene.respond(200, &[V1, WHOLE]).unwrap();
+    assert_eq!(scene.step(), Step::Deliver);
+    scene.exchange.read_on(scene.now);
+    assert_eq!(scene.cut(), sleep(300));
+    assert_eq!(scene.respond(304, &[V1]), Err(ResponseError::Download(Status(304))));
+}
+
+#[test]
+fn a_416_shows_that_an_empty_stored_file_is_whole() {
+    let mut scene = Scene::get(Buffered);
+    scene.exchange.set_download(Download::stored(0, V1.1.as_bytes()).unwrap(), OnChange::Fail);
+    assert_eq!(scene.respond(416, &[("content-range", "bytes */0")]), Ok(Part::Rest));
+    assert_eq!(scene.step(), Step::Done);
+}
+
+#[test]
+fn a_part_of_a_new_file_is_not_taken_for_all_of_it_even_as_a_200() {
+    for (status, headers) in [(200, &[V2, ("content-range", "bytes 0-9/1000")][..]), (412, &[])] {
+        let mut scene = broken(Scene::get(Buffered));
+        assert_eq!(scene.respond(status, headers), Ok(Part::New));
+        assert_eq!(scene.next_request(), Some(Hop::Restart));
+    }
+}
+
+#[test]
+fn the_rest_of_a_file_is_read_as_its_start_was() {
+    let mut scene = Scene::get(BufferedIfSmall);
+    scene.respond(200, &[V1, ("content-length", "100000")]).unwrap();
+    assert_eq!(scene.step(), Step::Deliver);
+    scene.exchange.read_on(scene.now);
+    scene.receive(99_000);
+    assert_eq!(scene.cut(), sleep(300));
+    scene.respond(206, &[V1, ("content-range", "bytes 99000-99999/100000")]).unwrap();
+    assert_eq!(scene.step(), Step::Deliver);
+    // This piece declares no length, but the file has one.
+    assert_eq!(scene.read_on(), Step::Read { timeout: Millis(600_000) });
+
+    let mut scene = Scene::get(BufferedIfSmall);
+    scene.respond(200, &[V1]).unwrap();
+    scene.receive(400);
+    assert_eq!(scene.cut(), sleep(300));
+    scene.respond(206, &[V1, ("content-range", "bytes 400-99999/100000")]).unwrap();
+    assert_eq!((scene.receive(99_600), scene.step()), (0..99_600, Step::Done));
+}
+
+#[test]
+fn a_body_with_no_length_that_ends_before_the_bytes_that_are_kept_is_short() {
+    let mut scene = stored(Buffered, OnChange::Fail);
+    assert_eq!((scene.respond(200, &[V1]), scene.receive(100).len()), (Ok(Part::Rest), 0));
+    assert_eq!(scene.exchange.end(), Err(ResponseError::EndedShort));
+}
+
+#[test]
+fn a_caller_who_asks_for_more_during_a_wait_does_not_shorten_it() {
+    let mut scene = broken(Scene::get(Streamed));
+    assert_eq!((scene.step(), scene.read_on()), (sleep(300), sleep(300)));
 }

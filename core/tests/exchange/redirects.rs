@@ -1,7 +1,7 @@
 //! Which redirects are followed, and what a failure behind one proves.
 
 use redrive::Effect::{NotApplied, Unknown};
-use redrive::{Hop, Outcome, Reading, Reason, Redirects, ResponseError, Safety};
+use redrive::{Hop, Outcome, Reading, Reason, Redirects, ResponseError, Safety, Step};
 
 use crate::scene::{STEADY, Scene, gave_up, read, sleep};
 
@@ -114,4 +114,29 @@ fn an_attempt_counts_even_if_a_hook_rejects_its_second_hop() {
     hop(&mut scene, 307, "same");
     scene.exchange.unsent(Outcome::REJECTED);
     assert_eq!(gave_up(scene.step()), (Reason::NotRetryable, NotApplied, 1));
+}
+
+#[test]
+fn behind_such_a_transport_a_listed_status_counts_only_from_the_requests_own_url() {
+    let policy = STEADY.retries(0).not_applied(&[503]);
+    for (status, is_own_url, effect) in
+        [(503, true, NotApplied), (503, false, Unknown), (400, true, Unknown)]
+    {
+        let mut scene = Scene::of(policy, Safety::Once, "POST", Reading::Buffered);
+        scene.exchange.set_redirects(Redirects::Hidden);
+        scene.is_own_url = is_own_url;
+        scene.respond(status, &[]).unwrap();
+        assert_eq!(gave_up(scene.end()).1, effect);
+    }
+}
+
+#[test]
+fn a_second_hop_that_could_not_be_prepared_is_retried() {
+    let mut scene = Scene::get(Reading::Buffered);
+    scene.respond(302, &[("location", "same")]).unwrap();
+    assert!(scene.exchange.is_redirecting());
+    assert!(matches!(scene.end(), Step::Send { hop: Hop::SameOrigin, .. }));
+    assert_eq!((scene.exchange.is_redirecting(), scene.exchange.redirects_left()), (false, 2));
+    scene.exchange.unsent(Outcome::UNPREPARED);
+    assert_eq!(scene.step(), sleep(300));
 }

@@ -15,6 +15,9 @@ pub(crate) struct Scene {
     pub(crate) now: Tick,
     /// What the user's rule says of each response.
     pub(crate) advice: Option<Advice>,
+    /// What a failure's body says, and whether the response is known to be from the request's URL.
+    pub(crate) body: &'static str,
+    pub(crate) is_own_url: bool,
     policy: Policy,
     response: (u16, Vec<(&'static str, &'static str)>),
 }
@@ -24,7 +27,8 @@ impl Scene {
         let mut exchange = Exchange::new(Call::new(&policy, safety, 0), method);
         exchange.set_redirects(Redirects::Followed { most: 3 });
         exchange.set_reading(reading, 1 << 20);
-        Self { exchange, now: Tick(0), advice: None, policy, response: (0, Vec::new()) }
+        let (advice, response) = (None, (0, Vec::new()));
+        Self { exchange, now: Tick(0), advice, body: "", is_own_url: false, policy, response }
     }
 
     pub(crate) fn get(reading: Reading) -> Self {
@@ -37,6 +41,7 @@ impl Scene {
             match self.exchange.poll(&mut (), self.now) {
                 Step::Judge => {
                     let answer = Answer::new(self.response.0, &self.response.1[..]);
+                    let answer = answer.body(self.body.as_bytes()).own_url(self.is_own_url);
                     let _ = self.exchange.judge(&self.policy, &answer, self.advice, self.now);
                 }
                 step => return step,

@@ -278,3 +278,34 @@ fn threads_cannot_spend_one_token_twice() {
     });
     assert_eq!(retried, 10);
 }
+
+#[test]
+fn it_is_the_newest_request_of_all_those_answered_that_overtakes() {
+    let origin = Origin::new();
+    answer(&origin, &TIMED, 0, 10);
+    let mut calls = [100, 100, 100].map(|at| sent(&origin, &TIMED, at));
+    let mut earlier = sent(&origin, &TIMED, 50);
+    answer(&origin, &TIMED, 200, 210);
+    let _ = origin.report(&mut earlier, 1, Outcome::SUCCESS, Tick(300));
+    // From the reserve, only one of them would be retried.
+    for call in &mut calls {
+        let _ = origin.poll(call, Tick(8100));
+    }
+    assert!(calls.iter_mut().all(|call| is_send(origin.poll(call, Tick(8400)))));
+}
+
+#[test]
+fn a_latency_that_stays_low_stays_usual() {
+    let origin = Origin::new();
+    (0..20).for_each(|n| answer(&origin, &TIMED, n * 15_000, n * 15_000 + 100));
+    answer(&origin, &TIMED, 400_000, 401_101);
+    assert_eq!(credit(&origin), 0);
+}
+
+#[test]
+fn an_attempt_that_never_reached_the_server_starts_no_outage() {
+    let origin = Origin::new();
+    met(&origin, &STEADY, Outcome::REJECTED, 0);
+    retries_at(&origin, 30_000);
+    assert!(met(&origin, &STEADY, FAILED, 30_300).is_waiting());
+}

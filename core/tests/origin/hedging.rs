@@ -1,6 +1,6 @@
 //! Second copies of slow reads.
 
-use redrive::{Call, Origin, Outcome, Safety, Tick};
+use redrive::{Breaker, Call, Origin, Outcome, Safety, Tick};
 
 use crate::scene::{FAILED, STEADY, met, run, secs, sent};
 
@@ -35,4 +35,13 @@ fn nothing_is_hedged_while_the_budget_is_spent() {
     let origin = Origin::new();
     run(&origin, &STEADY.retries(10).max_delay(secs(0)), FAILED, 0);
     assert!(!origin.hedge(&sent(&origin, &STEADY, 0)));
+}
+
+#[test]
+fn nothing_is_hedged_while_the_breaker_is_open() {
+    let origin = Origin::with_breaker(Breaker::DEFAULT.failures(1));
+    let call = sent(&origin, &STEADY, 0);
+    assert!(origin.hedge(&call));
+    met(&origin, &STEADY, FAILED, 0);
+    assert!(!origin.hedge(&call));
 }

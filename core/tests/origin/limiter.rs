@@ -180,3 +180,21 @@ fn a_call_that_has_waited_is_not_sent_with_less_than_twice_the_usual_latency_lef
         "other calls' slow answers refuse no call that has not waited"
     );
 }
+
+#[test]
+fn pacing_says_why_calls_wait() {
+    let origin = Origin::new();
+    let says = |at| origin.pacing(Tick(at)).to_string();
+    met(&origin, &PACED, quota("50", "30"), 0);
+    assert_eq!(
+        (says(0), origin.pacing(Tick(0)).quota_left()),
+        ("not held up, credit 10".into(), Some(50))
+    );
+    assert_eq!(origin.pacing(Tick(30_000)).quota_left(), None);
+
+    met(&origin, &TEN_A_SECOND, Outcome::THROTTLED.with_hint(secs(5)), 0);
+    let pacing = origin.pacing(Tick(1000));
+    assert_eq!((pacing.holdup(), pacing.pause()), (Some(Holdup::Throttled), secs(4)));
+    assert_eq!(says(1000), "throttled, paused for 4 s, credit 10");
+    assert_eq!(says(5000), "not held up, 9.1 attempts a second, credit 10");
+}

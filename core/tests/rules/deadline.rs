@@ -54,6 +54,19 @@ fn ten_silent_minutes_end_the_call() {
 }
 
 #[test]
+fn any_byte_breaks_the_silence_but_a_timeout_that_was_set_needs_4_kib() {
+    let mut call = in_flight(&STEADY, Safety::Read);
+    call.progress(1, Tick(500_000));
+    call.progress(0, Tick(900_000));
+    assert_eq!(call.poll(Tick(900_000)), sleep(200_000));
+    assert_eq!(call.report(1, redrive::Outcome::UNCLASSIFIED, Tick(900_000)), sleep(300));
+
+    let mut call = in_flight(&STEADY.attempt_timeout(secs(600)), Safety::Read);
+    call.progress(4095, Tick(500_000));
+    assert_eq!(call.poll(Tick(500_000)), sleep(100_000));
+}
+
+#[test]
 fn a_deadline_replaces_the_ten_minutes_and_a_function_has_no_limit() {
     assert_eq!(timeouts(Call::new(&STEADY.deadline(secs(3600)), Safety::Read, 0)), [3600]);
     let mut function = Call::new(&STEADY, Safety::Read, 0).without_backstop();

@@ -74,7 +74,7 @@ fn the_outer_limit_is_not_blamed_for_a_hint_that_it_would_have_accepted() {
     let script = Script::new().status(429).header("retry-after", "60");
     let impatient = script.run(&STEADY.max_hint(secs(5)), Safety::Read).failure().unwrap();
     let message = outer(impatient.into(), Safety::Read).failure().unwrap().to_string();
-    assert!(message.ends_with("a wait of 60 s, over the limit"), "{message}");
+    assert!(message.ends_with("a wait of 60 s, which is more than the call has left"), "{message}");
 }
 
 #[test]

@@ -125,6 +125,65 @@ async fn a_file_that_changed_or_a_wrong_range_is_never_a_mix() {
 }
 
 #[tokio::test]
+async fn a_buffered_file_that_begins_again_and_breaks_again_has_nothing_of_the_old_one() {
+    each(async |adapter| {
+        for second_break in [50_000, 100_000, 200_000] {
+            let server = FaultServer::with(move |seen| match seen.index {
+                0 => whole(1).cut_after(100_000),
+                1 => whole(2).cut_after(second_break),
+                _ => serve(seen, 2),
+            });
+            let call = fetch(adapter, get(&server), Buffered).await;
+            assert!(call.is_ok() && call.body == file(2), "{second_break}: {:?}", call.error);
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn whatever_breaks_and_changes_a_download_that_succeeds_is_one_whole_file() {
+    each_of([Adapter::Ureq, Adapter::Tower, Adapter::Reqwest], async |adapter| {
+        let mut successes = 0;
+        for seed in 0..60 {
+            let server = FaultServer::with(move |seen| {
+                let mut rng = fastrand::Rng::with_seed(seed << 16 | seen.index as u64);
+                let version = rng.u8(1..=2);
+                let step = match rng.u8(..6) {
+                    0 => return Step::status(503).body("later"),
+                    1 => whole(version),
+                    _ => serve(seen, version),
+                };
+                if rng.u8(..4) == 0 { step } else { step.cut_after(rng.usize(..LENGTH / 2)) }
+            });
+            let reading = [Buffered, Buffered, Streamed][seed as usize % 3];
+            let call = fetch(adapter, get(&server), reading).await;
+            assert!(!call.is_ok() || call.body == file(1) || call.body == file(2), "seed {seed}");
+            successes += u32::from(call.is_ok());
+        }
+        assert!(successes >= 20, "{successes}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_piece_that_declares_no_length_is_still_held_to_the_timeout() {
+    each_of(STREAMING, async |adapter| {
+        let server = FaultServer::with(|seen| match seen.index {
+            0 => whole(1).cut_after(100_000),
+            1 => serve(seen, 1).chunked().cut_after(50_000).stalled(),
+            _ => serve(seen, 1),
+        });
+        let call = fetch(adapter, get(&server), Streamed).await;
+        assert!(call.is_ok() && call.body == file(1), "{:?}", call.error);
+        assert_eq!(server.requests(), 3);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_download_that_does_not_advance_uses_up_its_retries() {
     each(async |adapter| {
         for &reading in readings(adapter) {

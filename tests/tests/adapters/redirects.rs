@@ -119,6 +119,23 @@ async fn a_loop_of_redirects_ends() {
 }
 
 #[tokio::test]
+async fn redirects_within_an_origin_and_beyond_it_count_towards_one_limit() {
+    each_of(CROSSING, async |adapter| {
+        for within in [4, 10] {
+            let other = FaultServer::start([to(302, "/again")]);
+            let away = other.url("/");
+            let server = FaultServer::with(move |seen| {
+                if seen.index < within { to(302, "/call") } else { to(302, away.clone()) }
+            });
+            let call = adapter.with(QUICK).call(get(&server).body("")?).await;
+            assert_eq!((call.status, server.requests() + other.requests()), (None, 11));
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_credential_that_is_added_further_down_does_not_reach_another_origin() {
     each_direct(async |adapter| {
         for name in ["authorization", "x-api-key"] {

@@ -49,7 +49,7 @@ impl fmt::Debug for Piece<'_> {
 
 impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Retry<D, C, K, O> {
     /// Streams a response's body through `buffer` into `store`, and gives its length. That is
-    /// `None` for a 204 or 304, which have no body.
+    /// `None` for a 202, 204 or 304, which have no file to give.
     ///
     /// A GET that breaks goes on from where it stood, and an attempt that advanced uses up no
     /// retry. `stored` is what an earlier download left. If the file has changed, or has no strong
@@ -88,6 +88,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
             };
             let part =
                 driver.ask(&mut link, |exchange, to| ask(&message, exchange, to), resumable).await;
+            let is_file = driver.inbox.status() != Some(202);
             if matches!(driver.step(), Step::Read { .. }) && driver.exchange.outcome().is_success()
             {
                 // Only the whole file can begin it.
@@ -101,7 +102,11 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                 driver.inbox.discard(link.room, 0);
             }
             let size = link.room.len();
-            while driver.read(&mut link, Body::Needed, |driver| driver.next_piece(size) > 0).await {
+            let body = if is_file { Body::Needed } else { Body::Ignored };
+            while driver
+                .read(&mut link, body, |driver| is_file && driver.next_piece(size) > 0)
+                .await
+            {
                 let count = driver.next_piece(size);
                 if driver.exchange.skip() == 0 {
                     store(&driver.piece(link.room, count)).await.map_err(Stopped::Storage)?;
@@ -109,7 +114,7 @@ impl<D: DelayNs, C: Fn() -> Tick, K: FnMut() -> Option<[u8; 16]>, O: Sharing> Re
                 driver.consume(link.room, count);
             }
         }
-        if matches!(driver.inbox.status(), Some(204 | 304)) {
+        if matches!(driver.inbox.status(), Some(202 | 204 | 304)) {
             return Ok(None);
         }
         // An empty file, too, must void what was stored.

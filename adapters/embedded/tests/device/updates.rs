@@ -259,6 +259,13 @@ fn no_file_is_told_from_an_empty_one() {
 }
 
 #[test]
+fn a_promise_to_make_the_file_later_is_not_stored_as_the_file() {
+    let (hub, mut kept) = (Hub::playing([Reply::new(202, "", &[b'x'; 1000])]), b"old".to_vec());
+    let length = fetch(&hub, Request::get(URL), None, &mut kept).unwrap();
+    assert_eq!((length, &kept[..]), (None, &b"old"[..]));
+}
+
+#[test]
 fn an_error_is_not_stored_and_a_range_of_the_callers_is_rejected() {
     let (hub, mut kept) = (Hub::playing([Reply::new(404, "", &[b'x'; 100])]), Vec::new());
     let error = gave_up(fetch(&hub, Request::get(URL), None, &mut kept));

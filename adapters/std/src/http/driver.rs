@@ -32,14 +32,15 @@ use crate::trace::Span;
 use crate::{BoxError, Reply, Report, hedge};
 
 /// An HTTP call under way. `H` is its request's head, and `B` a response's body.
-pub(super) struct Driver<H, B> {
+pub(super) struct HttpCall<H, B> {
     pub(super) exchange: Exchange,
     pub(super) run: Run<BoxError>,
     request: Outgoing<H>,
     /// The latest request's response, if it has one.
     pub(super) response: Option<Received<B>>,
     /// The first response of a buffered download that broke, with all of the file that has arrived.
-    held: Option<Box<Response<Bytes>>>,
+    /// It counts only while the exchange says that bytes are held.
+    partial: Option<Box<Response<Bytes>>>,
     /// Whether it is the caller who reads that response.
     pub(super) is_streaming: bool,
     bearer: Bearer,
@@ -48,7 +49,7 @@ pub(super) struct Driver<H, B> {
     requests: u32,
 }
 
-impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B> {
+impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> HttpCall<H, B> {
     #[inline]
     pub(super) fn new(exchange: Exchange, run: Run<BoxError>, head: H) -> Self {
         Self {
@@ -56,7 +57,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             run,
             request: Outgoing::new(head),
             response: None,
-            held: None,
+            partial: None,
             is_streaming: false,
             bearer: Bearer::default(),
             span: None,
@@ -78,7 +79,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             let step = exchange.poll(&mut Observer { config, run, response, span }, now);
             match step {
                 Step::Send { hop, timeout } => {
-                    self.turn_to(hop);
+                    self.begin_request(hop);
                     if let Some(response) = self.send::<T, _>(hop, timeout, setup, transport).await
                     {
                         self.take_head(response, config, transport);
@@ -108,19 +109,17 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
 
     /// Lets go of the last response, which may still hold a connection, before the next request.
     #[inline]
-    fn turn_to(&mut self, hop: Hop) {
-        self.request.turn_to(hop);
+    fn begin_request(&mut self, hop: Hop) {
+        self.request.begin_request(hop);
         self.is_streaming = false;
         if let Some(Received { response, read, .. }) = self.response.take() {
-            if hop == Hop::First && !self.run.is_error_fresh && self.run.interruption.is_none() {
+            if hop == Hop::First && !self.run.is_error_current && self.run.interruption.is_none() {
                 self.run.error = Some(CallerError(
                     format!("an earlier attempt got {}", response.status()).into(),
                 ));
             }
-            if self.exchange.held() == 0 {
-                self.held = None;
-            } else if self.held.is_none() {
-                self.held = Some(Box::new(response.map(|_| read)));
+            if self.exchange.held() > 0 && self.partial.is_none() {
+                self.partial = Some(Box::new(response.map(|_| read)));
             }
         }
         if hop == Hop::First {
@@ -154,7 +153,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             let (server, policy) = (&run.server, run.options.policy_or(&setup.retry.0.policy));
             let may_copy =
                 || server.as_ref().is_some_and(|server| server.origin.hedge(exchange.call()));
-            let yields = |result: &Result<Response<B>, Fault>, is_copy| match result {
+            let is_beatable = |result: &Result<Response<B>, Fault>, is_copy| match result {
                 Ok(response) => policy.classify(limit.safety(), &answer(response)).is_transient(),
                 // A guard that blocks the copy says nothing about the request that is already out.
                 Err(fault) => {
@@ -165,7 +164,8 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             let mut work = pin!(async {
                 match setup.hedge_after.filter(|_| hop == Hop::First) {
                     Some(delay) => {
-                        Box::pin(hedge::race::<T, _>(copy, Some(delay), may_copy, yields)).await
+                        Box::pin(hedge::race::<T, _>(copy, Some(delay), may_copy, is_beatable))
+                            .await
                     }
                     None => copy().await,
                 }
@@ -185,7 +185,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             Some(Ok(response)) => return Some(response),
             Some(Err(fault)) if !(T::BLOCKS && limit.left(run.clock.now).is_none()) => {
                 let outcome = fault.outcome();
-                run.met(fault.into_error());
+                run.record_error(fault.into_error());
                 if outcome == Outcome::REJECTED {
                     exchange.unsent(outcome)
                 } else {
@@ -222,7 +222,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                     poll_fn(|cx| Span::enter(span, || run.nest.enter(|| fetch.as_mut().poll(cx))));
                 let Some(token) = within::<T, _>(fetch, run.clock.after(timeout), cancel).await
                 else {
-                    return Ok(false);
+                    return Ok(None);
                 };
                 request.token = Some(token?);
             }
@@ -231,23 +231,24 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                 let permit =
                     within::<T, _>(poll_fn(|cx| transport.poll_ready(cx)), until, cancel).await;
                 if permit.transpose()?.is_none() {
-                    return Ok(false);
+                    return Ok(None);
                 }
                 call.restart_timer(run.clock.tick_at(T::now()));
             }
-            Ok::<_, Fault>(true)
+            Ok::<_, Fault>(Some(()))
         }
         .await;
         run.clock.set(T::now());
         match prepared {
-            Ok(true) => return Some(exchange.call().time_left(run.clock.tick)),
-            Ok(false) => {
+            Ok(Some(())) => return Some(exchange.call().time_left(run.clock.tick)),
+            // The time is up, or the call was cancelled.
+            Ok(None) => {
                 run.interrupted(exchange.call());
                 exchange.unsent(Outcome::UNPREPARED);
             }
             Err(fault) => {
                 exchange.unsent(fault.outcome());
-                run.met(fault.into_error());
+                run.record_error(fault.into_error());
             }
         }
         None
@@ -276,19 +277,22 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         let answer = answer.length(length).location(location).resumable_at(path.map(str::as_bytes));
         let part = self.exchange.head(self.run.policy(config), &answer, self.run.clock.tick);
 
+        if self.exchange.held() == 0 {
+            self.partial = None;
+        }
         let received = self.response.insert(Received::new(response));
         match (part, self.exchange.download()) {
-            (Ok(Part::Rest), Some(download)) => match self.held.take() {
-                Some(first) => received.follow(*first),
+            (Ok(Part::Rest), Some(download)) => match self.partial.take() {
+                Some(first) => received.append_to(*first),
                 None if self.exchange.skip() > 0 || download.missing() == Some(0) => {
-                    received.describe(download)
+                    received.describe_rest(download)
                 }
                 None => {}
             },
             (Err(error), _) => {
                 // The last of a loop of redirects says no more than the first.
                 self.response.take_if(|_| error == ResponseError::TooManyRedirects);
-                self.run.met(explain(error, config));
+                self.run.record_error(explain(error, config));
             }
             _ => {}
         }
@@ -325,7 +329,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                     match exchange.received(data.len()) {
                         Ok(kept) if kept.len() == data.len() => received.push(data),
                         Ok(kept) => received.push(data.slice(kept)),
-                        Err(error) => return run.met(explain(error, config)),
+                        Err(error) => return run.record_error(explain(error, config)),
                     }
                     if !is_over {
                         return;
@@ -340,7 +344,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
                 }
                 Some(Some(Err(error))) if !is_late => {
                     match *is_streaming || exchange.outcome().is_success() {
-                        true => run.met(error.into()),
+                        true => run.record_error(error.into()),
                         // The response is still of use, and its reader meets the error.
                         false => received.tail = Tail::Broken(error.into()),
                     }
@@ -351,7 +355,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
             };
         received.tail = Tail::Ended(trailers);
         if let Err(error) = exchange.end() {
-            run.met(error.into());
+            run.record_error(error.into());
         }
     }
 
@@ -377,7 +381,7 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
         if let Err(error) =
             self.exchange.judge(self.run.policy(config), &answer, advice, self.run.clock.tick)
         {
-            self.run.met(explain(error, config));
+            self.run.record_error(explain(error, config));
         }
     }
 
@@ -385,7 +389,8 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Driver<H, B>
     fn limit(&self, hop: Hop, timeout: Millis, upload: Option<Arc<Upload>>) -> Limit {
         let (call, cancel) =
             (self.exchange.call().clone(), self.run.options.cancel_signal().cloned());
-        Limit { call, clock: self.run.clock, timeout, hop, cancel, upload }
+        let (clock, redirects_left) = (self.run.clock, self.exchange.redirects_left());
+        Limit { call, clock, timeout, hop, redirects_left, cancel, upload }
     }
 }
 
@@ -437,7 +442,8 @@ impl<B> Shared for Observer<'_, B> {
         if let Some(inner) = inner {
             outcome = outcome.around(&inner);
         }
-        outcome = self.run.nest.judge(outcome, false);
+        let needs_own_key = false;
+        outcome = self.run.nest.judge(outcome, needs_own_key);
         self.run.failed(self.config, call, outcome, status)
     }
 }

@@ -20,6 +20,7 @@ pub struct Limit {
     pub(super) clock: Clock,
     pub(super) timeout: Millis,
     pub(super) hop: Hop,
+    pub(super) redirects_left: u32,
     pub(super) cancel: Option<Cancel>,
     pub(super) upload: Option<Arc<Upload>>,
 }
@@ -27,6 +28,8 @@ pub struct Limit {
 /// Where a call stands as a request leaves, for [`Setup::show_hooks`](crate::adapter::Setup::show_hooks).
 #[derive(Clone, Copy, Debug)]
 pub struct SoFar {
+    /// How many more redirects the attempt may follow.
+    pub redirects_left: u32,
     pub(crate) attempt: u32,
     pub(crate) time_left: Option<Duration>,
     pub(crate) effect: Effect,
@@ -38,7 +41,8 @@ impl Limit {
         let is_default =
             matches!(self.call.limit_at(self.clock.tick), TimeLimit::DefaultTimeout(_));
         let time_left = (self.timeout != Millis::MAX && !is_default).then(|| self.timeout.into());
-        SoFar { attempt: self.attempt(), time_left, effect: self.call.earlier_effect() }
+        let (attempt, effect) = (self.attempt(), self.call.earlier_effect());
+        SoFar { redirects_left: self.redirects_left, attempt, time_left, effect }
     }
 
     /// The time that is left at `now`. `None` if there is none, or the call was cancelled.

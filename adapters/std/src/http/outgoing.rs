@@ -47,7 +47,7 @@ impl<H: Head> Outgoing<H> {
     }
 
     #[inline]
-    pub(super) fn turn_to(&mut self, hop: Hop) {
+    pub(super) fn begin_request(&mut self, hop: Hop) {
         self.url = self.location.take().filter(|_| !matches!(hop, Hop::First | Hop::Restart));
     }
 

@@ -45,7 +45,7 @@ impl<B: Body> Received<B> {
     }
 
     /// Makes this piece of a download look as if its `first` response had never broken.
-    pub(super) fn follow(&mut self, first: Response<Bytes>) {
+    pub(super) fn append_to(&mut self, first: Response<Bytes>) {
         let (head, read) = first.into_parts();
         *self.response.status_mut() = head.status;
         *self.response.headers_mut() = head.headers;
@@ -53,7 +53,7 @@ impl<B: Body> Received<B> {
     }
 
     /// Makes its head describe what `download` will keep of its body.
-    pub(super) fn describe(&mut self, download: &Download) {
+    pub(super) fn describe_rest(&mut self, download: &Download) {
         *self.response.status_mut() = StatusCode::PARTIAL_CONTENT;
         let headers = self.response.headers_mut();
         headers.remove(CONTENT_LENGTH);

@@ -7,7 +7,7 @@ use http::{HeaderMap, Response};
 use http_body::Body;
 use redrive::{Exchange, Failure, OnChange, Reading, Reason, Redirects, Step};
 
-use super::driver::Driver;
+use super::driver::HttpCall;
 use super::head::Head;
 use super::plan::plan;
 use super::received::{Received, Tail, cut_short};
@@ -20,8 +20,8 @@ use crate::setup::Setup;
 use crate::timer::{Instant, Timer};
 use crate::{BoxError, Error, Options};
 
-/// Makes a call through `transport`, waiting with `T`. `reading` holds unless the `options` say
-/// otherwise. The response has a [`Report`](crate::Report) in its extensions.
+/// Makes a call through `transport`, waiting with `T`. The `options` can replace any `reading` but
+/// `Buffered`, whose caller has no way to stream. The response has a [`Report`](crate::Report) in its extensions.
 ///
 /// # Errors
 /// If the last attempt got no response, a success's body broke, or the call was cancelled.
@@ -34,20 +34,20 @@ pub async fn send<T: Timer, X: Transport>(
 ) -> Result<Delivered<X::Head, X::Body>, Error> {
     let chosen = options.extras.as_ref().and_then(|extras| extras.reading);
     let reading = chosen.filter(|_| reading != Reading::Buffered).unwrap_or(reading);
-    let mut driver = start(setup, head, options, reading, transport, T::now())?;
+    let mut http_call = start(setup, head, options, reading, transport, T::now())?;
 
-    let end = driver.advance::<T>(setup, transport).await;
+    let end = http_call.advance::<T>(setup, transport).await;
 
     let failure = if let Step::GiveUp(failure) = end { Some(failure) } else { None };
-    let mut received = conclude(&mut driver, failure, transport.status_is_error())?;
+    let mut received = conclude(&mut http_call, failure, transport.status_is_error())?;
     if matches!(received.tail, Tail::Unread) {
         if end == Step::Done {
             received.tail = Tail::Ended(None);
-        } else if reading == Reading::Buffered && driver.exchange.has_stalled() {
+        } else if reading == Reading::Buffered && http_call.exchange.has_stalled() {
             // A caller who asked for a buffered response must not be left to wait for its end.
             received.tail = Tail::Broken(cut_short());
-        } else if Streaming::is_needed(&driver, received.response.body()) {
-            return Ok(Delivered { received, watch: Some(Streaming::new(setup, driver)) });
+        } else if Streaming::is_needed(&http_call, received.response.body()) {
+            return Ok(Delivered { received, watch: Some(Streaming::new(setup, http_call)) });
         }
     }
     Ok(Delivered { received, watch: None })
@@ -62,7 +62,7 @@ fn start<X: Transport>(
     reading: Reading,
     transport: &X,
     now: Instant,
-) -> Result<Driver<X::Head, X::Body>, Error> {
+) -> Result<HttpCall<X::Head, X::Body>, Error> {
     let config = &*setup.retry.0;
     if let Err(error) = plan(config, &mut options, &mut head) {
         return Err(Error::refused(error, options.resumed_effect()));
@@ -76,8 +76,8 @@ fn start<X: Transport>(
     if setup.tokens.is_some() {
         call = call.refreshable();
     }
-    let mut driver = Driver::new(Exchange::new(call, head.method().as_str()), run, head);
-    let Driver { exchange, run, .. } = &mut driver;
+    let mut http_call = HttpCall::new(Exchange::new(call, head.method().as_str()), run, head);
+    let HttpCall { exchange, run, .. } = &mut http_call;
     if let Some(most) = setup.redirects {
         exchange.set_redirects(Redirects::Followed { most });
     }
@@ -85,13 +85,13 @@ fn start<X: Transport>(
     if let Some(stored) = run.options.extras.as_mut().and_then(|extras| extras.download.take()) {
         exchange.set_download(stored, OnChange::Fail);
     }
-    Ok(driver)
+    Ok(http_call)
 }
 
 /// The response of a call that has ended, with its report, if the caller is to have it.
 #[inline]
 pub(super) fn conclude<H, B: Body>(
-    Driver { exchange, run, response, .. }: &mut Driver<H, B>,
+    HttpCall { exchange, run, response, .. }: &mut HttpCall<H, B>,
     failure: Option<Failure>,
     status_is_error: bool,
 ) -> Result<Received<B>, Error> {
@@ -103,7 +103,7 @@ pub(super) fn conclude<H, B: Body>(
         (None, None) => None,
     };
     let report = run.finish(exchange.call(), failure, inner.as_ref());
-    let has_own_error = run.is_error_fresh
+    let has_own_error = run.is_error_current
         || run.interruption.is_some()
         || report.reason() == Some(Reason::Cancelled);
     match response.take() {
@@ -115,7 +115,7 @@ pub(super) fn conclude<H, B: Body>(
         Some(received) => {
             let (response, short) = received.into_buffered();
             // An earlier attempt's error is of no interest once a later one has had its answer.
-            if !run.is_error_fresh {
+            if !run.is_error_current {
                 run.error = short.filter(|_| run.interruption.is_none()).map(CallerError);
             }
             Err(run.error(report).with_response(response))

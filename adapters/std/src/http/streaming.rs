@@ -7,7 +7,7 @@ use http::Response;
 use http_body::{Body, Frame};
 use redrive::{Step, TimeLimit};
 
-use super::driver::Driver;
+use super::driver::HttpCall;
 use super::head::Head;
 use super::received::{Received, Tail};
 use super::send::conclude;
@@ -19,7 +19,7 @@ use crate::timer::Timer;
 /// The rest of a body, which is held to its call's time limits and resumed after a break.
 pub struct Streaming<H, B> {
     setup: Setup,
-    driver: Driver<H, B>,
+    http_call: HttpCall<H, B>,
     length: Option<u64>,
     is_over: bool,
 }
@@ -27,28 +27,28 @@ pub struct Streaming<H, B> {
 impl<H, B: Body> Streaming<H, B> {
     /// A body with no declared length, such as a watch, is limited only by its own call's deadline,
     /// and not by one that a client's policy sets for all calls.
-    pub(super) fn is_needed(driver: &Driver<H, B>, body: &B) -> bool {
+    pub(super) fn is_needed(http_call: &HttpCall<H, B>, body: &B) -> bool {
         body.size_hint().exact().is_some()
-            || driver.exchange.download().is_some()
-            || driver.run.options.extras.as_ref().is_some_and(|extras| extras.deadline.is_some())
+            || http_call.exchange.download().is_some()
+            || http_call.run.options.extras.as_ref().is_some_and(|extras| extras.deadline.is_some())
     }
 
-    pub(super) fn new(setup: &Setup, mut driver: Driver<H, B>) -> Box<Self> {
-        if let Some(extras) = &mut driver.run.options.extras {
+    pub(super) fn new(setup: &Setup, mut http_call: HttpCall<H, B>) -> Box<Self> {
+        if let Some(extras) = &mut http_call.run.options.extras {
             // What a snapshot says of the call is no longer true of its rest.
             extras.save = None;
         }
-        Box::new(Self { setup: setup.clone(), driver, length: None, is_over: false })
+        Box::new(Self { setup: setup.clone(), http_call, length: None, is_over: false })
     }
 
     pub(super) fn over(mut self: Box<Self>, body: B) -> Box<Self> {
-        let exchange = &self.driver.exchange;
+        let exchange = &self.http_call.exchange;
         self.length = match exchange.download().filter(|_| exchange.outcome().is_success()) {
             Some(download) => download.missing(),
             None => body.size_hint().exact(),
         };
-        self.driver.response = Some(Received::new(Response::new(body)));
-        self.driver.is_streaming = true;
+        self.http_call.response = Some(Received::new(Response::new(body)));
+        self.http_call.is_streaming = true;
         self
     }
 
@@ -59,7 +59,7 @@ impl<H, B: Body> Streaming<H, B> {
 
     /// Says that the transport which [`Streaming::next`] is given cannot send.
     pub fn stop_resuming(&mut self) {
-        self.driver.exchange.stop_resuming();
+        self.http_call.exchange.stop_resuming();
     }
 }
 
@@ -69,24 +69,24 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Streaming<H,
         &mut self,
         transport: &impl Transport<Head = H, Body = B>,
     ) -> Option<Result<Frame<Bytes>, BoxError>> {
-        let Self { setup, driver, is_over, .. } = self;
+        let Self { setup, http_call, is_over, .. } = self;
         while !*is_over {
             // Each turn begins when the caller asks, or when a new response has been delivered.
-            driver.run.clock.set(T::now());
-            driver.exchange.read_on(driver.run.clock.tick);
-            let step = driver.advance::<T>(setup, transport).await;
+            http_call.run.clock.set(T::now());
+            http_call.exchange.read_on(http_call.run.clock.tick);
+            let step = http_call.advance::<T>(setup, transport).await;
             *is_over = !matches!(step, Step::Read { .. } | Step::Deliver);
-            match (step, &mut driver.response) {
-                (Step::Deliver, _) => driver.is_streaming = true,
+            match (step, &mut http_call.response) {
+                (Step::Deliver, _) => http_call.is_streaming = true,
                 (Step::Read { .. }, Some(Received { read, .. })) => {
                     return Some(Ok(Frame::data(std::mem::take(read))));
                 }
                 (Step::Done, Some(Received { tail: Tail::Ended(trailers), .. })) => {
                     return Some(Ok(Frame::trailers(*trailers.take()?)));
                 }
-                (Step::Broken, _) => return Some(Err(broken(driver))),
+                (Step::Broken, _) => return Some(Err(broken(http_call))),
                 (Step::GiveUp(failure), _) => {
-                    return conclude(driver, Some(failure), true)
+                    return conclude(http_call, Some(failure), true)
                         .err()
                         .map(|error| Err(error.into()));
                 }
@@ -97,8 +97,8 @@ impl<H: Head, B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Streaming<H,
     }
 }
 
-fn broken<H, B>(Driver { exchange, run, .. }: &mut Driver<H, B>) -> BoxError {
-    if let Some(error) = run.error.take().filter(|_| run.is_error_fresh) {
+fn broken<H, B>(HttpCall { exchange, run, .. }: &mut HttpCall<H, B>) -> BoxError {
+    if let Some(error) = run.error.take().filter(|_| run.is_error_current) {
         return error.0;
     }
     let text = match exchange.call().limit_at(run.clock.tick) {

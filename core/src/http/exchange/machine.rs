@@ -60,8 +60,10 @@ pub struct Exchange {
     body: Body,
     /// How many bytes of that body have been received.
     received: u64,
+    /// Its length is known, or that of the download which it continues.
     has_length: bool,
-    is_judged: bool,
+    /// It is a failure that the user's rule has accepted, so it is not judged again.
+    is_accepted: bool,
     delivery: Delivery,
     pieces: Option<Pieces>,
     /// The furthest that a download has come, in any version of its file.
@@ -73,8 +75,8 @@ pub struct Exchange {
 enum State {
     /// No attempt is under way, and the call says what comes next.
     Idle,
-    /// The attempt goes on with another request.
-    Redirecting(Hop),
+    /// The attempt goes on with another request, after a redirect or for a file that has changed.
+    Continuing(Hop),
     AwaitingHead,
     Reading(Purpose),
     Judging,
@@ -136,7 +138,7 @@ impl Exchange {
             body: Body::Ended,
             received: 0,
             has_length: false,
-            is_judged: false,
+            is_accepted: false,
             delivery: Delivery::Pending,
             pieces: None,
             furthest: 0,
@@ -191,7 +193,7 @@ impl Exchange {
     }
 
     /// How many bytes of earlier responses a driver that buffers must hold on to, for the download
-    /// to go on from them.
+    /// to go on from them. Ask after each `head`, which may have begun the file again.
     #[inline]
     pub fn held(&self) -> u64 {
         self.pieces.as_ref().filter(|_| self.delivery == Delivery::Pending).map_or(0, Pieces::kept)
@@ -201,6 +203,15 @@ impl Exchange {
     #[inline]
     pub const fn outcome(&self) -> Outcome {
         self.outcome
+    }
+
+    /// How many more redirects this attempt may follow.
+    #[inline]
+    pub const fn redirects_left(&self) -> u32 {
+        match self.redirects {
+            Redirects::Hidden => 0,
+            Redirects::Followed { most } => most.saturating_sub(self.followed),
+        }
     }
 
     /// Whether the body that is being read is a redirect's. A driver that has no use for its
@@ -216,7 +227,7 @@ impl Exchange {
 
     /// How many of the body's next bytes will be dropped, because the download has them already.
     pub fn skip(&self) -> u64 {
-        self.pieces.as_ref().and_then(|pieces| pieces.cut).map_or(0, |cut| cut.skip)
+        self.pieces.as_ref().and_then(|pieces| pieces.rest).map_or(0, |rest| rest.skip)
     }
 
     /// What to do now. `shared` is an [`&Origin`](crate::Origin), an [`Uplink`](crate::Uplink), or
@@ -230,11 +241,11 @@ impl Exchange {
                 State::Judging => return Step::Judge,
                 State::Closed if self.body == Body::Ended => return Step::Done,
                 State::Closed => return Step::Broken,
-                State::Redirecting(_) | State::AwaitingHead | State::Reading(_) => {}
+                State::Continuing(_) | State::AwaitingHead | State::Reading(_) => {}
             }
             match (self.state, self.time_left(now)) {
                 (_, Millis(0)) => self.expire(),
-                (State::Redirecting(hop), timeout) => return self.send(hop, timeout),
+                (State::Continuing(hop), timeout) => return self.send(hop, timeout),
                 (State::Reading(_), timeout) => return Step::Read { timeout },
                 (_, timeout) => return Step::Sleep(timeout),
             }
@@ -288,7 +299,7 @@ impl Exchange {
             }
         }
         match self.state {
-            State::Redirecting(_) => {}
+            State::Continuing(_) => {}
             _ if self.outcome.is_success() => self.read_success(answer, now)?,
             _ if is_live(answer.headers) => self.state = State::Judging,
             _ => {
@@ -350,7 +361,7 @@ impl Exchange {
     /// arrived, that says what the effect is.
     pub fn fault(&mut self, outcome: Outcome) {
         let State::Reading(purpose) = self.state else {
-            if matches!(self.state, State::AwaitingHead | State::Redirecting(_)) {
+            if matches!(self.state, State::AwaitingHead | State::Continuing(_)) {
                 self.conclude(self.behind_redirects(outcome));
             }
             return;
@@ -411,7 +422,7 @@ impl Exchange {
         match (was_success, self.outcome.is_success()) {
             (true, true) => self.conclude(self.outcome),
             (false, true) => {
-                self.is_judged = true;
+                self.is_accepted = true;
                 self.pieces = None;
                 return self.read_success(answer, now);
             }
@@ -458,9 +469,9 @@ impl Exchange {
         self.state = State::AwaitingHead;
         self.body = Body::Ended;
         self.received = 0;
-        self.is_judged = false;
+        self.is_accepted = false;
         if let Some(pieces) = &mut self.pieces {
-            pieces.cut = None;
+            pieces.rest = None;
         }
         Step::Send { hop, timeout }
     }
@@ -473,7 +484,7 @@ impl Exchange {
         location: Location,
         now: Tick,
     ) -> Result<bool, ResponseError> {
-        let Redirects::Followed { most: most @ 1.. } = self.redirects else { return Ok(false) };
+        let Redirects::Followed { most: 1.. } = self.redirects else { return Ok(false) };
         let keeps_body = redirect::keeps_body(status);
         let hop = match (self.hop, location) {
             // Once a chain has left the first origin, it is not trusted even if it comes back.
@@ -488,7 +499,7 @@ impl Exchange {
         {
             return Ok(false);
         }
-        if self.followed >= most {
+        if self.redirects_left() == 0 {
             self.conclude(Outcome::permanent(self.outcome.effect));
             return Err(ResponseError::TooManyRedirects);
         }
@@ -516,7 +527,7 @@ impl Exchange {
         if answer.status != 200 || is_part || source == Some(Source::OwnRange) {
             // Nothing has failed, and a call with no retries must get the new file too.
             self.call.restart_timer(now);
-            self.state = State::Redirecting(Hop::Restart);
+            self.state = State::Continuing(Hop::Restart);
         }
         Ok(())
     }
@@ -533,6 +544,7 @@ impl Exchange {
         }
         let held = self.held();
         let length = self.piece().and_then(|pieces| pieces.download.missing()).or(answer.length);
+        self.has_length = length.is_some();
         let is_small = length.is_some_and(|length| length <= self.small());
         let purpose = match self.reading {
             _ if self.delivery == Delivery::Delivered => Purpose::Stream,
@@ -545,7 +557,7 @@ impl Exchange {
         };
         // To fetch a small body again costs less than to be ready to resume each one.
         let is_fetched_again = self.reading == Reading::BufferedIfSmall && is_small;
-        if self.pieces.is_none() && self.is_get && !is_fetched_again && !self.is_judged {
+        if self.pieces.is_none() && self.is_get && !is_fetched_again && !self.is_accepted {
             self.pieces = Pieces::begin(answer);
         }
         let size = held.saturating_add(length.unwrap_or(0)).max(self.received);
@@ -592,7 +604,7 @@ impl Exchange {
     fn stop_reading(&mut self, purpose: Purpose, body: Body) {
         self.body = body;
         match purpose {
-            Purpose::Redirect(hop, _) => self.state = State::Redirecting(hop),
+            Purpose::Redirect(hop, _) => self.state = State::Continuing(hop),
             Purpose::Failure(_) | Purpose::Ahead(_) | Purpose::Whole => self.finish(),
             Purpose::Stream => self.state = State::Closed,
         }
@@ -601,7 +613,7 @@ impl Exchange {
     /// The attempt has read all that it will.
     #[inline]
     fn finish(&mut self) {
-        self.state = if self.is_judged { State::Concluded } else { State::Judging };
+        self.state = if self.is_accepted { State::Concluded } else { State::Judging };
     }
 
     #[inline]
@@ -641,7 +653,7 @@ impl Exchange {
     /// The download, if the latest response is a piece of it.
     #[inline]
     fn piece(&self) -> Option<&Pieces> {
-        self.pieces.as_ref().filter(|pieces| pieces.cut.is_some())
+        self.pieces.as_ref().filter(|pieces| pieces.rest.is_some())
     }
 
     fn small(&self) -> u64 {

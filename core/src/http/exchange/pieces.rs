@@ -14,7 +14,7 @@ pub(super) struct Pieces {
     /// Its offset when this call took it up.
     start: u64,
     /// What to drop and keep of the rest of the body, if the latest response is a piece of it.
-    pub(super) cut: Option<Rejoin>,
+    pub(super) rest: Option<Rejoin>,
 }
 
 /// Where a download began.
@@ -30,7 +30,7 @@ pub(super) enum Source {
 
 impl Pieces {
     pub(super) const fn stored(download: Download, on_change: OnChange) -> Self {
-        Self { start: download.offset(), download, source: Source::Stored(on_change), cut: None }
+        Self { start: download.offset(), download, source: Source::Stored(on_change), rest: None }
     }
 
     /// The download that this response begins, if it could be resumed.
@@ -39,8 +39,8 @@ impl Pieces {
         let mut download = (answer.resumer.as_ref()?.begin)(answer.status, answer.headers)?;
         download.locate(path).ok()?;
         let source = if answer.status == 200 { Source::WholeFile } else { Source::OwnRange };
-        let cut = Some(Rejoin { skip: 0, take: u64::MAX });
-        Some(Self { start: download.offset(), download, source, cut })
+        let rest = Some(Rejoin { skip: 0, take: u64::MAX });
+        Some(Self { start: download.offset(), download, source, rest })
     }
 
     /// Takes this response as the next piece.
@@ -52,18 +52,18 @@ impl Pieces {
             self.download.locate(path)?;
         }
         let resumer = answer.resumer.as_ref().ok_or(DownloadError::Unconfirmed)?;
-        self.cut = Some((resumer.rejoin)(&mut self.download, answer.status, answer.headers)?);
+        self.rest = Some((resumer.rejoin)(&mut self.download, answer.status, answer.headers)?);
         Ok(())
     }
 
     /// Which of the piece's next `length` bytes belong to the download.
     #[inline]
     pub(super) fn keep(&mut self, length: usize) -> Range<usize> {
-        let Some(cut) = &mut self.cut else { return 0..length };
-        let skip = cut.skip.min(length as u64);
-        let take = cut.take.min(length as u64 - skip);
-        cut.skip -= skip;
-        cut.take -= take;
+        let Some(rest) = &mut self.rest else { return 0..length };
+        let skip = rest.skip.min(length as u64);
+        let take = rest.take.min(length as u64 - skip);
+        rest.skip -= skip;
+        rest.take -= take;
         self.download.advance(take);
         skip as usize..(skip + take) as usize
     }
@@ -80,11 +80,11 @@ impl Pieces {
 
     /// Whether the download is whole, so that the rest of the piece is of no use.
     pub(super) fn is_done(&self) -> bool {
-        self.cut.is_some_and(|cut| cut.take == 0) && !self.download.is_short()
+        self.rest.is_some_and(|rest| rest.take == 0) && !self.download.is_short()
     }
 
     /// Whether bytes are known to be missing, if the piece ends now.
     pub(super) fn is_short(&self) -> bool {
-        self.cut.is_some_and(|cut| cut.skip > 0 || self.download.is_short())
+        self.rest.is_some_and(|rest| rest.skip > 0 || self.download.is_short())
     }
 }
