@@ -72,6 +72,10 @@ impl Setup {
         self.numbers.map_or(Duration::from_secs(10), |numbers| numbers.cap.duration())
     }
 
+    pub fn max_hint(&self) -> Duration {
+        self.numbers.map_or(Duration::from_secs(60), |numbers| numbers.max_hint.duration())
+    }
+
     pub fn safety(&self) -> Safety {
         pick(&[Safety::Read, Safety::Repeatable, Safety::Keyed, Safety::Once], self.safety)
     }

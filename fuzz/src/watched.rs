@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use redrive::{Action, Call, Effect, Origin, Outcome, Policy, Safety, Snapshot, Tick, UnixTime};
+use redrive::{
+    Action, Call, Effect, Holdup, Origin, Outcome, Policy, Safety, Snapshot, Tick, UnixTime,
+};
 
 use crate::Setup;
 
@@ -132,17 +134,21 @@ impl<'a> Watched<'a> {
 
     /// Obeys the call from `at` on, and lets every attempt time out, until it ends.
     pub fn drain(&mut self, mut at: u64) {
-        // A retry is an attempt and a wait, and a limiter may add one more. A skip can be as short
-        // as a millisecond, and they end after two seconds with nothing sent.
-        let steps = if self.origin.is_some() { 2_003 } else { 2 };
-        for _ in 0..steps * (self.policy.max_retries() + 2) {
+        let retries = self.policy.max_retries();
+        // A retry is an attempt and a wait, and a limiter may add one more.
+        let mut steps = 3 * (retries + 2);
+        let mut skips = self.setup.max_hint() * 2 + self.setup.cap() * (retries + 1);
+        // Skips can be as short as a millisecond, so not all of them are waited for.
+        for _ in 0..2000 {
             at = at.max(self.wakes_at);
-            let _ = self.poll(at);
-            if self.has_ended() {
-                return;
+            match self.poll(at) {
+                Action::Done | Action::GiveUp(_) => return,
+                Action::Sleep(wait) if self.call.holdup() == Some(Holdup::Budget) => {
+                    skips = skips.checked_sub(wait.into()).expect("it skips for too long");
+                }
+                _ => steps = steps.checked_sub(1).expect("the call does not end"),
             }
         }
-        panic!("the call does not end");
     }
 
     fn tick(&self, at: u64) -> Tick {

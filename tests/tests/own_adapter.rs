@@ -48,8 +48,8 @@ impl Transport for Attempts<'_> {
         Ok(response)
     }
 
-    fn bytes(&self, _: &Parts) -> Option<Bytes> {
-        Some(self.1.clone())
+    fn bytes<'a>(&'a self, _: &'a Parts) -> Option<impl AsRef<[u8]>> {
+        Some(&self.1)
     }
 
     fn status_is_error(&self) -> bool {

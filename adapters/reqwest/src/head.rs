@@ -9,6 +9,12 @@ use url::Position;
 /// A request with no body, or with one that is in memory.
 pub(crate) struct Original(pub(crate) Request);
 
+impl Original {
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        self.0.body().map_or(Some(&[]), reqwest::Body::as_bytes)
+    }
+}
+
 impl Clone for Original {
     #[inline]
     fn clone(&self) -> Self {

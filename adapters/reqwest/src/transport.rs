@@ -11,7 +11,7 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use redrive_std::adapter::{Fault, Hop, Limit, Rest, Setup, Transport, Upload, send};
 use redrive_std::{Error, Options, Reading, Safety};
 use redrive_tokio::ResponseBody;
-use redrive_tokio::adapter::{Boxed, Tokio, frames, in_memory};
+use redrive_tokio::adapter::{Boxed, Tokio, frames};
 use reqwest::{Body, Request, Response, ResponseBuilderExt, Url};
 
 use crate::Rebuild;
@@ -105,12 +105,10 @@ impl<S: Sender> Transport for ReqwestTransport<S> {
             .map(|body| Boxed(Box::pin(UrlBody { body, url, is_own_url }))))
     }
 
-    fn bytes(&self, head: &Original) -> Option<Bytes> {
+    fn bytes<'a>(&'a self, head: &'a Original) -> Option<impl AsRef<[u8]>> {
         match &self.payload {
-            Payload::Inline => {
-                head.clone().0.body_mut().take().map_or(Some(Bytes::new()), in_memory)
-            }
-            Payload::Watched(body, _) => body.bytes().cloned(),
+            Payload::Inline => head.bytes(),
+            Payload::Watched(body, _) => body.bytes().map(|bytes| &bytes[..]),
             Payload::Rebuilt(..) => None,
         }
     }

@@ -123,8 +123,8 @@ impl<R: HttpBody<Error: Into<BoxError>>> Transport for NoTransport<R> {
         Err(Fault::rejected("the call has ended"))
     }
 
-    fn bytes(&self, _: &Parts) -> Option<Bytes> {
-        None
+    fn bytes<'a>(&'a self, _: &'a Parts) -> Option<impl AsRef<[u8]>> {
+        None::<Bytes>
     }
 }
 

@@ -5,7 +5,6 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
@@ -131,7 +130,7 @@ impl<S: Sender<B>, B: HttpBody + Clone + 'static> Transport for SenderTransport<
         self.sender().pause();
     }
 
-    fn bytes(&self, _: &Parts) -> Option<Bytes> {
+    fn bytes<'a>(&'a self, _: &'a Parts) -> Option<impl AsRef<[u8]>> {
         as_ours(&self.body)
             .map_or_else(|| in_memory(self.body.clone()), |body| body.bytes().cloned())
     }

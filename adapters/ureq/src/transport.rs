@@ -3,7 +3,6 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{Request, Response};
@@ -85,7 +84,7 @@ impl Transport for UreqTransport {
         }
     }
 
-    fn bytes(&self, _: &Parts) -> Option<Bytes> {
+    fn bytes<'a>(&'a self, _: &'a Parts) -> Option<impl AsRef<[u8]>> {
         self.body.bytes()
     }
 

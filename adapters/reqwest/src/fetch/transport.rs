@@ -93,9 +93,8 @@ impl<S: AsyncFn(Request) -> Result<Response, Fault>> Transport for FetchTranspor
         Ok(response)
     }
 
-    fn bytes(&self, head: &Original) -> Option<Bytes> {
-        let bytes = head.0.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
-        bytes.filter(|_| self.form.is_none()).map(Bytes::copy_from_slice)
+    fn bytes<'a>(&'a self, head: &'a Original) -> Option<impl AsRef<[u8]>> {
+        head.bytes().filter(|_| self.form.is_none())
     }
 
     fn is_from_own_url(Unread(response, sent_to): &Unread) -> bool {

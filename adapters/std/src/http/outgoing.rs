@@ -91,13 +91,13 @@ impl<H: Head> Outgoing<H> {
             head.set_uri(url.as_str().try_into()?)?;
         }
         if !setup.retry.0.before_attempt.is_empty() {
-            let body = transport.bytes(&head);
+            let body = transport.bytes(&self.original);
             // On the way to another origin the hooks can reject, but their changes are dropped.
             let mut dropped = is_foreign.then(|| head.clone());
             setup.show_hooks(
                 limit.so_far(),
                 dropped.as_mut().unwrap_or(&mut head),
-                body.as_deref(),
+                body.as_ref().map(AsRef::as_ref),
             )?;
             if !is_foreign {
                 self.guard(head.headers_mut());

@@ -28,7 +28,7 @@ pub trait Transport {
     ) -> impl Future<Output = Result<Response<Self::Body>, Fault>>;
 
     /// The request's body, if it is in memory. It is asked for only if a hook wants it.
-    fn bytes(&self, head: &Self::Head) -> Option<Bytes>;
+    fn bytes<'a>(&'a self, head: &'a Self::Head) -> Option<impl AsRef<[u8]>>;
 
     /// Whether the request's body can be sent again.
     fn is_replayable(&self) -> bool {
