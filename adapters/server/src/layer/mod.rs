@@ -105,7 +105,18 @@ impl IdempotencyLayer {
     }
 
     /// Replaces the comparison of queries and bodies: two requests are then the same if their
-    /// method, their path and this fingerprint are. `of` gets the whole body in memory.
+    /// method, their path and this fingerprint are. `of` gets the whole body in memory, as in
+    /// `layer.fingerprint(|_request, body| Fingerprint::of(&[body]))`.
+    ///
+    /// Without it, bodies are compared by meaning where their `Content-Type` allows:
+    ///
+    /// | body | may differ in | must agree in |
+    /// |---|---|---|
+    /// | JSON, up to 32 MiB | spacing, escapes and the order of members, down to 16 levels | the order of arrays, and numbers as written: `1` is not `1.0` |
+    /// | URL-encoded form, up to 32 MiB | escapes and the order of fields | the order of fields with one name |
+    /// | multipart | the boundary and the order of fields | each part's headers and bytes, and the order of fields with one name |
+    ///
+    /// Any other body, a malformed one, or a form with over 10,000 fields is compared byte for byte.
     #[must_use]
     pub fn fingerprint(
         mut self,
