@@ -19,6 +19,8 @@ mod exchange;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod grade;
+mod line;
+mod member;
 mod model;
 mod report;
 mod run;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use redrive::{Breaker, Origin, Policy, Safety, Uplink};
 
-use crate::client::{Memory, Redrive};
+use crate::line::Line;
+use crate::member::{Member, Memory, Redrive};
 use crate::world::{Server, Setup, World};
 use crate::{Client, Reply, Report, Request, Scenario, ServerModel, StormError};
 
@@ -126,17 +127,16 @@ impl<'a> Storm<'a> {
             timeout => policy.attempt_timeout(Duration::from_secs_f64(timeout)),
         };
         let (safety, mut clocks) = (self.safety, Rng::with_seed(!self.seed));
-        let kind = self.kind;
-        self.run_clients(|| Redrive {
+        let (kind, host) = (self.kind, |origin| Memory::Origin(Line::new(origin).into()));
+        self.run_fleet(|| Redrive {
             policy: &policy,
             safety,
             memory: match kind {
-                Kind::Host => Memory::Origin(Origin::new().into()),
-                Kind::WithBreaker(breaker) => Memory::Origin(Origin::with_breaker(breaker).into()),
+                Kind::Host => host(Origin::new()),
+                Kind::WithBreaker(breaker) => host(Origin::with_breaker(breaker)),
                 Kind::Device => Memory::Uplink(Uplink::new()),
             },
             epoch: clocks.u32(..),
-            quota: None,
         })
     }
 
@@ -144,10 +144,11 @@ impl<'a> Storm<'a> {
     ///
     /// # Errors
     /// If a number is out of range, or the run outgrows the simulator.
-    pub fn run_clients<C: Client>(
-        mut self,
-        client: impl FnMut() -> C,
-    ) -> Result<Report, StormError> {
+    pub fn run_clients<C: Client>(self, client: impl FnMut() -> C) -> Result<Report, StormError> {
+        self.run_fleet(client)
+    }
+
+    fn run_fleet<M: Member>(mut self, client: impl FnMut() -> M) -> Result<Report, StormError> {
         let mut rng = Rng::with_seed(self.seed);
         let mut model = ServerModel::new(self.scenario, rng.fork().get_seed())?;
         StormError::unless_within("`clients`", self.clients.into(), 1.0, Self::MAX_CLIENTS.into())?;

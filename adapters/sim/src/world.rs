@@ -7,7 +7,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use redrive::Effect;
 
-use crate::{Client, Met, Next, QuotaHeaders, Reply, Report, Request, Scenario, Slice, StormError};
+use crate::line::Ticket;
+use crate::member::{Ending, Member};
+use crate::{Met, Next, Reply, Report, Request, Scenario, Slice, StormError};
 
 const MOST_AT_ONCE: usize = 4_000_000;
 const MOST_STEPS_A_CALL: u64 = 1000;
@@ -29,7 +31,7 @@ pub(crate) struct Setup<'a> {
 }
 
 /// Times are nanoseconds since the run began.
-pub(crate) struct World<'a, C: Client, New> {
+pub(crate) struct World<'a, C: Member, New> {
     setup: Setup<'a>,
     new_client: New,
     /// By number or, where each call has a client of its own, by the call's slot.
@@ -76,7 +78,9 @@ struct Underway<Call> {
     attempts: u32,
     /// How many of its requests the server carried out.
     applied: u32,
-    coming: Option<(Met, Option<QuotaHeaders>)>,
+    coming: Option<Ending>,
+    /// Which entry of the agenda is its next step. A call that is woken early leaves a stale one.
+    next_step: u64,
 }
 
 fn nanos(span: Duration) -> u64 {
@@ -87,7 +91,7 @@ fn seconds(nanos: u64) -> f64 {
     nanos as f64 / 1e9
 }
 
-impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
+impl<'a, C: Member, New: FnMut() -> C> World<'a, C, New> {
     pub(crate) fn new(setup: Setup<'a>, mut new_client: New, mut rng: Rng) -> Self {
         let length = Duration::from_secs_f64(setup.scenario.length);
         let slice = match length.as_secs() {
@@ -116,9 +120,10 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
     pub(crate) fn run(mut self) -> Result<Report, StormError> {
         self.plan_load()?;
         let mut steps = 0u64;
-        while let Some(Reverse((now, _, event))) = self.agenda.pop() {
+        while let Some(Reverse((now, entry, event))) = self.agenda.pop() {
             match event {
                 Event::Begin(source, client) => self.begin(source, client, now),
+                Event::Step(slot) if self.calls[slot as usize].next_step != entry => continue,
                 Event::Step(slot) => self.step(slot, now),
             }
             steps += 1;
@@ -199,7 +204,8 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
         let broken = broken > 0.0 && self.arrivals.f64() < broken;
         let counted = !broken && seconds(now) >= warm_up;
         let underway = Underway {
-            call: self.fleet[member as usize].call(self.luck.u32(..)),
+            call: self.fleet[member as usize]
+                .begin(self.luck.u32(..), Ticket { number: self.begun, slot }),
             number: self.begun,
             client: member,
             source,
@@ -209,6 +215,7 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
             attempts: 0,
             applied: 0,
             coming: None,
+            next_step: 0,
         };
         put(&mut self.calls, slot, underway);
         self.begun += 1;
@@ -226,20 +233,22 @@ impl<'a, C: Client, New: FnMut() -> C> World<'a, C, New> {
     fn step(&mut self, slot: u32, now: u64) {
         let Underway { call, client, coming, .. } = &mut self.calls[slot as usize];
         let (client, at) = (&mut self.fleet[*client as usize], Duration::from_nanos(now));
-        let next = match coming.take() {
-            Some((met, quota)) => {
-                quota.into_iter().for_each(|headers| client.quota(headers));
-                client.met(call, met, at)
-            }
-            None => client.wake(call, at),
-        };
+        let next = client.step(call, coming.take(), at);
+        if let Some(head) = client.advanced() {
+            self.schedule_step(now, head.slot);
+        }
         let wait = match next {
             Next::Send(timeout) => self.send(slot, timeout, now),
             Next::Sleep(wait) => wait,
             Next::Done => return self.end(slot, Ok(()), now),
             Next::GiveUp(effect) => return self.end(slot, Err(effect), now),
         };
-        self.schedule(now.saturating_add(nanos(wait)), Event::Step(slot));
+        self.schedule_step(now.saturating_add(nanos(wait)), slot);
+    }
+
+    fn schedule_step(&mut self, at: u64, slot: u32) {
+        self.schedule(at, Event::Step(slot));
+        self.calls[slot as usize].next_step = self.scheduled;
     }
 
     /// Returns how long the attempt takes.

@@ -290,3 +290,21 @@ fn a_report_counts_first_attempts_that_were_held_and_the_time_that_failures_took
     assert_eq!(run(Policy::DEFAULT), (0, 3 * second));
     assert_eq!(run(Policy::DEFAULT.rate(11, 10 * second)), (2, 6 * second));
 }
+
+#[test]
+fn a_long_paced_batch_leaves_oldest_first_and_each_call_ends_once() {
+    let run = |policy: Policy| {
+        let mut order = Vec::new();
+        let storm = Storm::new(Scenario { rate: 0.0, burst: 10_000, ..Scenario::DEFAULT });
+        let server = |request: &redrive_sim::Request| {
+            order.push(request.call);
+            Reply::status(200)
+        };
+        let report = storm.server(server).run(&policy).unwrap();
+        assert!(order.is_sorted());
+        (report.sends, report.failed)
+    };
+    let paced = Policy::DEFAULT.rate(11, Duration::from_secs(1));
+    assert_eq!(run(paced), (10_000, 0));
+    assert_eq!(run(paced.deadline(Duration::from_millis(99_950))), (1000, 9000));
+}

@@ -107,11 +107,8 @@ impl<E: Debug + Display + 'static> Run<E> {
         let is_head = self.place.as_mut().is_none_or(|place| place.join());
         let action =
             if is_head { self.poll_origin(call) } else { call.wait_in_line(self.clock.tick) };
-        let is_held = call.holdup().is_some_and(|holdup| holdup != Holdup::Budget);
-        if let Some(place) = &mut self.place {
-            if !call.is_waiting() || (is_head && !is_held) {
-                place.leave();
-            }
+        if let Some(place) = self.place.as_mut().filter(|_| !call.stays_in_line(is_head)) {
+            place.leave();
         }
         action
     }

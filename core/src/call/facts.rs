@@ -1,6 +1,7 @@
 //! What an origin or an exchange asks of a call.
 
 use super::hint::Hint;
+use super::holdup::Holdup;
 use super::machine::{Call, Phase};
 use super::outcome::Load;
 use super::safety::Safety;
@@ -12,6 +13,13 @@ impl Call {
     #[inline]
     pub const fn is_paced(&self) -> bool {
         self.left.shared_pause || self.left.rate.is_some()
+    }
+
+    /// Whether a call that has just been polled in a line keeps its place. The head does so only
+    /// while the limiter holds it, so that no call waits behind another's backoff.
+    pub fn stays_in_line(&self, is_head: bool) -> bool {
+        let is_held = self.holdup().is_some_and(|holdup| holdup != Holdup::Budget);
+        self.is_waiting() && (is_held || !is_head)
     }
 
     /// What the last attempt that ended showed of the server.

@@ -86,7 +86,8 @@ impl Origin {
     ///
     /// Only a breaker, or a policy that asks for pacing, holds back a first attempt. Paced calls
     /// book no turn: whichever asks first when one is free gets it. To serve them in order, keep
-    /// them in a line and poll only its head. See [`Call::wait_in_line`].
+    /// them in a line and poll only its head. See [`Call::wait_in_line`] and
+    /// [`Call::stays_in_line`].
     #[inline]
     pub fn poll(&self, call: &mut Call, now: Tick) -> Action {
         Scoped::from(self).poll(call, now)

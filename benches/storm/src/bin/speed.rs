@@ -12,7 +12,6 @@ fn main() {
         let (scale, flaky) = (f64::from(size), named("flaky30"));
         row("flaky30", Scenario { length: flaky.length * scale, ..flaky }, &Policy::DEFAULT);
 
-        // From here on thousands of calls wait for their turn, and each wakes many times.
         let busy = named("metastable");
         let busy = Scenario { rate: busy.rate * scale, capacity: busy.capacity * scale, ..busy };
         row("metastable", busy, &Policy::DEFAULT);
