@@ -376,3 +376,11 @@ fn an_uptime_counter_tells_how_much_of_a_hold_has_passed() {
     let uplink = Checkpoint::from_bytes(&stored).unwrap().restore(woken, Tick(9));
     assert_eq!(uplink.held_for(Tick(9)), Millis(1500));
 }
+
+#[test]
+fn a_call_that_went_through_no_uplink_is_still_told_to_sit_out_its_hint() {
+    let mut call = Call::new(&EXACT, Safety::Read, 7);
+    let _ = call.poll(Tick(0));
+    let _ = call.report(1, REFUSED.with_hint(HOUR), Tick(0));
+    assert_eq!(Uplink::new().retry_in(&call, false, Tick(0)), Some(HOUR.into()));
+}

@@ -233,3 +233,18 @@ fn a_caller_who_asks_for_more_during_a_wait_does_not_shorten_it() {
     let mut scene = broken(Scene::get(Streamed));
     assert_eq!((scene.step(), scene.read_on()), (sleep(300), sleep(300)));
 }
+
+#[test]
+fn an_attempt_that_gets_further_gives_back_the_whole_allowance_for_hints() {
+    let mut scene = broken(Scene::get(Buffered));
+    let put_off = |scene: &mut Scene| {
+        scene.respond(503, &[("retry-after", "50")]).unwrap();
+        scene.end()
+    };
+    assert!((0..2).all(|_| matches!(put_off(&mut scene), Step::Sleep(_))));
+    scene.respond(206, &[V1, REST]).unwrap();
+    scene.receive(1);
+    scene.cut();
+    assert!((0..2).all(|_| matches!(put_off(&mut scene), Step::Sleep(_))));
+    assert_eq!(gave_up(put_off(&mut scene)).0, Reason::HintTooLong);
+}

@@ -198,3 +198,17 @@ fn pacing_says_why_calls_wait() {
     assert_eq!(says(1000), "throttled, paused for 4 s, credit 10");
     assert_eq!(says(5000), "not held up, 9.1 attempts a second, credit 10");
 }
+
+#[test]
+fn the_head_of_a_line_stays_only_while_the_limiter_holds_it() {
+    let origin = Origin::new();
+    let mut first = sent(&origin, &TEN_A_SECOND, 0);
+    assert_eq!([true, false].map(|is_head| first.stays_in_line(is_head)), [false, false]);
+
+    let mut second = Call::new(&TEN_A_SECOND, Safety::Read, 0);
+    let _ = origin.poll(&mut second, Tick(0));
+    assert!(second.stays_in_line(true));
+
+    let _ = origin.report(&mut first, 1, FAILED, Tick(0));
+    assert_eq!([true, false].map(|is_head| first.stays_in_line(is_head)), [false, true]);
+}

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use redrive::{Jitter, Policy, Reason, Safety};
+use redrive::{Jitter, Policy, Reason, Safety, Tick};
 use redrive_sim::Script;
 
-use crate::scene::{POLICIES, STEADY, ms, secs, waits_ms};
+use crate::scene::{LOST, POLICIES, STEADY, in_flight, ms, secs, sleep, waits_ms};
 
 fn waits(policy: &Policy, seed: u32) -> Vec<u32> {
     waits_ms(&Script::new().seed(seed).lost().run(policy, Safety::Read))
@@ -106,4 +106,12 @@ fn each_ceiling_is_larger_by_the_growth_factor() {
     for constant in [1.0, 0.5, f32::NAN] {
         assert_eq!(waits(constant), [300; 3]);
     }
+}
+
+#[test]
+fn a_seed_that_is_given_after_the_first_attempt_decides_the_jitter() {
+    let mut call = in_flight(&Policy::DEFAULT, Safety::Read);
+    call.reseed(7);
+    let wait = sleep(waits(&Policy::DEFAULT, 7)[0]);
+    assert_eq!(call.report(1, LOST, Tick(0)), wait);
 }

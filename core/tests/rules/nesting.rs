@@ -102,3 +102,14 @@ fn an_attempt_that_wrote_outside_its_key_is_not_repeated() {
         (1, Effect::Unknown, Some(Reason::NotRetryable))
     );
 }
+
+#[test]
+fn an_inner_write_of_one_attempt_is_run_again_only_if_that_cannot_duplicate_it() {
+    let attempts = |safety, effect| {
+        let once = Script::new().outcome(Outcome::permanent(effect)).run(&STEADY, safety);
+        outer(LOST.around(&once.failure().unwrap()), Safety::Read).attempts()
+    };
+    assert_eq!(attempts(Safety::Once, Effect::Unknown), 1);
+    assert_eq!(attempts(Safety::Once, Effect::NotApplied), 2);
+    assert_eq!(attempts(Safety::Repeatable, Effect::Unknown), 2);
+}

@@ -80,3 +80,13 @@ fn a_refresh_that_failed_before_the_request_left_is_still_due() {
     assert_eq!(call.report(2, Outcome::UNPREPARED, Tick(0)), sleep(300));
     assert_eq!((call.poll(Tick(300)), call.needs_refresh()), (send(3, 600_000), true));
 }
+
+#[test]
+fn a_refresh_is_still_due_only_after_an_attempt_that_never_left() {
+    for (outcome, is_due) in [(Outcome::UNPREPARED, true), (Outcome::THROTTLED, false)] {
+        let mut call = refreshable(&STEADY, Safety::Read);
+        let _ = (call.report(1, status(401), Tick(0)), call.poll(Tick(0)));
+        let _ = call.report(2, outcome, Tick(0));
+        assert_eq!(call.needs_refresh(), is_due, "{outcome:?}");
+    }
+}

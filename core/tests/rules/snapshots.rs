@@ -153,6 +153,8 @@ fn a_call_goes_on_only_if_it_has_not_ended_and_has_its_own_key() {
         (call.snapshot(Some(&key), Tick(0), None), call.snapshot(None, Tick(0), None));
     assert_eq!([with.check(None), with.check(Some(b"a")), without.check(Some(b"a"))], [Ok(()); 3]);
     assert_eq!((with.check(Some(b"b")), without.check(None)), (Err(OtherKey), Err(NoKey)));
+    let read = waiting(&STEADY, Safety::Read, LOST).snapshot(None, Tick(0), None);
+    assert_eq!(read.check(None), Ok(()));
     let _ = call.cancel();
     assert_eq!(call.snapshot(Some(&key), Tick(0), None).check(None), Err(Ended));
 }
