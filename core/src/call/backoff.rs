@@ -36,7 +36,7 @@ impl Rng {
 }
 
 impl Jitter {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn draw(self, ceiling: u32, rng: &mut Rng) -> u32 {
         let (least, choices) = match self {
             Self::UpperHalf => (ceiling - ceiling / 2, ceiling / 2 + 1),

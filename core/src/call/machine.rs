@@ -480,7 +480,7 @@ impl Call {
         self.hint_allowance.checked_sub(wait).map(|rest| self.hint_allowance = rest).is_some()
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn draw_backoff(&mut self, times: u32) -> u32 {
         let ceiling = self.left.next_ceiling().saturating_mul(times).min(self.left.cap);
         self.left.jitter.draw(ceiling, &mut self.rng)
