@@ -244,7 +244,7 @@ fn an_attempt_that_gets_further_gives_back_the_whole_allowance_for_hints() {
     assert!((0..2).all(|_| matches!(put_off(&mut scene), Step::Sleep(_))));
     scene.respond(206, &[V1, REST]).unwrap();
     scene.receive(1);
-    scene.cut();
+    assert_eq!(scene.cut(), sleep(300));
     assert!((0..2).all(|_| matches!(put_off(&mut scene), Step::Sleep(_))));
     assert_eq!(gave_up(put_off(&mut scene)).0, Reason::HintTooLong);
 }
