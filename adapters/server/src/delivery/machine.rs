@@ -95,6 +95,10 @@ impl Delivery {
     }
 
     /// Takes in how `attempt` ended. A stale or repeated report is only a poll.
+    ///
+    /// If you make outcomes yourself, any permanent one that was not applied, except a 401, refuses
+    /// the message for good. So report a fault that can be mended, such as a bad certificate, as
+    /// transient.
     pub fn report(&mut self, rules: &Rules, attempt: u32, outcome: Outcome, now: UnixTime) -> Step {
         self.advance(rules, (attempt == self.progress.attempts).then_some(outcome), now)
     }

@@ -22,6 +22,11 @@ use worker::Worker;
 ///
 /// A thread of its own does the I/O, so the runtime never blocks, and requests that arrive
 /// together share one `fsync`. The thread ends when the last clone is dropped.
+///
+/// Beside a database called `keys.db`, it holds up to 16 MB in `keys.db-reserve`, which it gives up
+/// if another program fills the disk. If the database is changed under a running server, the server
+/// renames its log to `keys.db-wal.old`, because that log would corrupt any other database. If you
+/// put the original `keys.db` back, rename the log to `keys.db-wal` again.
 #[derive(Clone, Debug)]
 pub struct SqliteStore {
     queue: Queue,
