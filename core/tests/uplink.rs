@@ -357,6 +357,18 @@ fn a_write_with_its_own_key_makes_room_for_any_other_if_keys_never_expire() {
 }
 
 #[test]
+fn a_key_that_was_kept_for_ever_is_not_trusted_under_a_policy_whose_keys_expire() {
+    let (mut uplink, mut call) =
+        (Uplink::new(), Call::new(&EXACT.keys_never_expire(), Safety::Keyed, 7));
+    let _ = uplink.poll(&mut call, Tick(0));
+    uplink.keep(&call, own("a"), None, Tick(0));
+    let (mut again, later) = (Call::new(&EXACT, Safety::Keyed, 8), Tick(2 * 86_400_000));
+    uplink.resume(&mut again, own("a"), later).unwrap();
+    let Action::GiveUp(failure) = uplink.poll(&mut again, later) else { panic!() };
+    assert_eq!((failure.reason(), failure.effect()), (Reason::KeyExpired, Unknown));
+}
+
+#[test]
 fn a_write_that_succeeded_is_not_sent_again_under_its_own_key_once_that_has_expired() {
     let mut uplink = Uplink::new();
     let call = ended(&mut uplink, Safety::Keyed, Outcome::SUCCESS);

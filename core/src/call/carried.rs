@@ -68,7 +68,7 @@ impl Call {
         if effect == Effect::NotApplied {
             return;
         }
-        self.left.trust_key_for(key_trust);
+        self.left.inherit_key_trust(key_trust);
         if self.safety == Safety::Once {
             self.phase = Phase::GaveUp(Reason::UnsafeToRepeat);
         }

@@ -116,6 +116,12 @@ impl Schedule {
         }
     }
 
+    /// Goes on from the trust that an earlier call had `left`. More than this policy would give was
+    /// counted from a longer lifetime, or from none, so the key's age is unknown.
+    pub(crate) fn inherit_key_trust(&mut self, left: u32) {
+        self.trust_key_for(if left <= self.key_trust { left } else { 0 });
+    }
+
     /// The ceiling of the next wait. The one after it is larger by the growth factor.
     #[inline]
     pub(crate) fn next_ceiling(&mut self) -> u32 {

@@ -157,7 +157,8 @@ impl Snapshot {
     /// An attempt that was in flight counts as lost. The time since the snapshot counts against
     /// the wait, the deadline and the key's age. That time is unknown if either wall clock is
     /// missing or was never set, or if it ran backwards by over a minute: the wait and the deadline
-    /// then go on where they stood, and a key that can expire is no longer trusted.
+    /// then go on where they stood, and a key that can expire is no longer trusted. Nor is one that
+    /// was stored with more time left than `policy` gives a key.
     pub fn resume(&self, policy: &Policy, wall: Option<UnixTime>) -> Call {
         let saved = &self.progress;
         let mut call = Call::new(policy, saved.safety, 0);
@@ -169,7 +170,7 @@ impl Snapshot {
         call.rng = Rng(saved.jitter);
         call.left.retries = saved.retries_left;
         call.left.ceiling = saved.ceiling_ms;
-        call.left.trust_key_for(saved.key_trust_ms);
+        call.left.inherit_key_trust(saved.key_trust_ms);
         call.left.deadline = saved.deadline_ms.unwrap_or(u32::MAX);
         call.left.deadline_kind = match (saved.deadline_ms, call.left.deadline_kind) {
             (None, DeadlineKind::Soft | DeadlineKind::Hard) => DeadlineKind::Off,

@@ -81,3 +81,16 @@ fn a_key_that_never_expires_is_trusted_after_any_time_even_an_unknown_one() {
     }
     assert_eq!(policy.forbids_repeat(Safety::Keyed, NOW, next_year), None);
 }
+
+#[test]
+fn a_key_that_was_stored_under_a_longer_lifetime_is_of_unknown_age() {
+    let week = std::time::Duration::from_secs(7 * 86_400);
+    for longer in [PATIENT.keys_never_expire(), PATIENT.key_lifetime(week)] {
+        let snapshot = waiting(&longer, Safety::Keyed, LOST).snapshot(None, Tick(0), Some(NOW));
+        assert!(matches!(snapshot.resume(&longer, Some(NOW)).poll(Tick(0)), Action::Sleep(_)));
+        for wall in [None, Some(NOW)] {
+            let failure = gave_up(snapshot.resume(&PATIENT, wall).poll(Tick(0)));
+            assert_eq!((failure.reason(), failure.effect()), (Reason::KeyExpired, Effect::Unknown));
+        }
+    }
+}
